@@ -1,0 +1,1 @@
+//! Plants canaries, and shows which of them each mode lets out.

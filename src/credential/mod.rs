@@ -1,0 +1,1 @@
+//! Turns `--cred` and `--broker` into variables, files and sockets.

@@ -1,0 +1,47 @@
+//! Runs untrusted code on Linux under Landlock, seccomp and namespaces.
+
+#[forbid(unsafe_code)]
+mod caller;
+#[doc(hidden)]
+#[forbid(unsafe_code)]
+pub mod cli;
+#[cfg(feature = "compare")]
+#[forbid(unsafe_code)]
+mod compare;
+#[forbid(unsafe_code)]
+mod credential;
+#[cfg(feature = "proxy")]
+#[forbid(unsafe_code)]
+mod egress;
+#[forbid(unsafe_code)]
+mod error;
+#[forbid(unsafe_code)]
+mod language;
+#[cfg(feature = "mcp")]
+#[forbid(unsafe_code)]
+mod mcp;
+#[forbid(unsafe_code)]
+mod outcome;
+#[cfg(feature = "rules")]
+#[forbid(unsafe_code)]
+mod permissions;
+#[forbid(unsafe_code)]
+mod policy;
+#[forbid(unsafe_code)]
+mod redact;
+#[cfg(feature = "store")]
+#[forbid(unsafe_code)]
+mod store;
+#[forbid(unsafe_code)]
+mod supplies;
+#[allow(unsafe_code)]
+mod sys;
+#[forbid(unsafe_code)]
+mod text;
+
+pub use error::{Error, ErrorKind, Result};
+pub use outcome::Guarantees;
+pub use outcome::{
+    AppliedLimit, Changes, Denial, DenialKind, Limit, Mechanism, Outcome, Output, Status, Usage,
+};
+pub use policy::{Guarantee, Mode, Network, Policy};

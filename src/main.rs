@@ -1,0 +1,6 @@
+//! The `fumehood` command.
+#![forbid(unsafe_code)]
+
+fn main() -> std::process::ExitCode {
+    fumehood::cli::main()
+}

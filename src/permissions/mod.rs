@@ -1,0 +1,1 @@
+//! Allow, ask and deny rules on commands and paths.

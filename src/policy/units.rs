@@ -1,0 +1,80 @@
+//! Sizes, durations and counts, in their usual spellings.
+
+use std::time::Duration;
+
+use crate::{Error, Result};
+
+/// Far beyond any real limit, and small enough that no sum of times overflows.
+pub(crate) const LONGEST: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
+pub(crate) const LARGEST: u64 = 1 << 60;
+
+/// `512M`, `512MiB`, `1.5G` or a count of bytes. A bare `M` is binary, as in Docker and systemd;
+/// `MB` is decimal.
+pub(crate) fn parse_size(text: &str) -> Result<u64> {
+    let mut spelled = text.trim().to_owned();
+    if spelled.ends_with(|c: char| "kmgtp".contains(c.to_ascii_lowercase())) {
+        spelled.push_str("iB");
+    }
+    match spelled.parse::<bytesize::ByteSize>() {
+        Ok(size) if (1..=LARGEST).contains(&size.0) => Ok(size.0),
+        _ => Err(Error::invalid(format!("`{text}` is not a size above zero"))
+            .with_help("write it like 512M, 512MiB or 1.5G, with a point and no commas")),
+    }
+}
+
+/// `90s`, `2m`, `1h 30m`, `500ms`, `14d` or a number of seconds.
+pub(crate) fn parse_duration(text: &str) -> Result<Duration> {
+    let spelled = text.trim();
+    if spelled.ends_with('M') {
+        return Err(Error::invalid(format!("`{text}` could mean minutes or months"))
+            .with_help("write `m` for minutes, or `months`"));
+    }
+    let duration = match spelled.parse::<f64>() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => humantime::parse_duration(&spelled.to_lowercase()).ok(),
+    };
+    duration.filter(|duration| !duration.is_zero() && *duration <= LONGEST).ok_or_else(|| {
+        Error::invalid(format!("`{text}` is not a duration above zero"))
+            .with_help("write it like 500ms, 90s, 2m, 1.5h or 14d")
+    })
+}
+
+/// A whole number from 1 to `most`.
+pub(crate) fn parse_count(text: &str, most: u64) -> Result<u64> {
+    let count = text.trim().parse().ok().filter(|count| (1..=most).contains(count));
+    count.ok_or_else(|| Error::invalid(format!("`{text}` is not a whole number from 1 to {most}")))
+}
+
+/// The shortest spelling that [`parse_size`] reads back exactly.
+pub(crate) fn format_size(bytes: u64) -> String {
+    [(40, "T"), (30, "G"), (20, "M"), (10, "K")]
+        .into_iter()
+        .find(|(shift, _)| bytes.trailing_zeros() >= *shift && bytes != 0)
+        .map_or_else(|| bytes.to_string(), |(shift, unit)| format!("{}{unit}", bytes >> shift))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sizes_take_the_usual_spellings() {
+        for text in ["512M", "512m", "512MiB", "512 MiB", "512Mi", "0.5G", "536870912"] {
+            assert_eq!(parse_size(text).unwrap(), 512 << 20, "{text}");
+        }
+        assert_eq!(parse_size("1MB").unwrap(), 1_000_000);
+        for text in ["", "0", "-1", "lots", "1,5G", "1e999", "99999999999T", "M", "1\0"] {
+            assert!(parse_size(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn durations_take_the_usual_spellings() {
+        for text in ["90s", "90", "90S", "1m30s", "1m 30s", "1.5m", "90000ms", "90 seconds"] {
+            assert_eq!(parse_duration(text).unwrap(), Duration::from_secs(90), "{text}");
+        }
+        for text in ["", "0", "0s", "-1", "soon", "2M", "1,5s", "NaN", "inf", "1e30", "999999y"] {
+            assert!(parse_duration(text).is_err(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,1 @@
+//! Keeps runs, passages and events in SQLite, one database for each project.

@@ -1,0 +1,1 @@
+//! The raw system calls that the probes of `compare` attempt. No launch uses them.

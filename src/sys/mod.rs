@@ -1,0 +1,4 @@
+//! Thin, safe wrappers over the kernel.
+
+#[cfg(feature = "compare")]
+pub(crate) mod attempt;
