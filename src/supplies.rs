@@ -23,6 +23,8 @@ pub(crate) struct Supplies {
     /// followed, and recreated inside. They are not scanned for hidden files, and a file named here
     /// is readable even where a default pattern covers it. One that does not exist is skipped.
     pub read: Vec<PathBuf>,
+    /// As `read`, but scanned for hidden files: folders that may hold more than a toolchain.
+    pub scanned: Vec<PathBuf>,
     /// Host paths that stay unreadable, though a folder in `read` holds them.
     pub hidden: Vec<PathBuf>,
     /// Host Unix sockets that the run may connect to.
@@ -41,6 +43,7 @@ impl Supplies {
     pub fn extend(&mut self, other: Self) {
         self.env.extend(other.env);
         self.read.extend(other.read);
+        self.scanned.extend(other.scanned);
         self.hidden.extend(other.hidden);
         self.sockets.extend(other.sockets);
         self.files.extend(other.files);

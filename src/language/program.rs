@@ -1,0 +1,68 @@
+//! The recipe for `run PROGRAM`.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use super::shebang::Shebang;
+use super::toolchain::read_start;
+use super::{Language, Recipe, Step, Surroundings, Toolchains};
+use crate::{Error, ErrorKind, Result};
+
+/// As much of a file as the kernel reads for its `#!` line.
+const FIRST_LINE_LIMIT: u64 = 256;
+
+/// Runs the shell script `$0` less its byte order mark and carriage returns.
+const RUN_CLEANED: &str =
+    r#"eval "$(LC_ALL=C sed "1s/^$(printf '\357\273\277')//; s/$(printf '\r')\$//" <"$0")""#;
+
+pub(crate) fn program_recipe(
+    program: &OsStr,
+    args: &[OsString],
+    at: &Surroundings,
+) -> Result<Recipe> {
+    let mut toolchains = Toolchains::discover(at);
+    let path = if program.as_bytes().contains(&b'/') {
+        toolchains.at_path(&at.workdir.join(program))?
+    } else {
+        toolchains.find(program)?.ok_or_else(|| not_on_path(program, at))?
+    };
+    let start = read_start(&path, FIRST_LINE_LIMIT).unwrap_or_default();
+    let run = match Shebang::parse(&start) {
+        Some(shebang) => script_step(&mut toolchains, &path, &shebang)?,
+        // As a shell does with a script that has no `#!` line.
+        None if !start.is_empty() && !start.contains(&0) => Step::new("/bin/sh").arg(&path),
+        // A program that looks for its own files by its name must not meet a shim on the way.
+        None if toolchains.has_bypassed_shims_for(&path) => Step::new(path),
+        None => Step { program: path, argv: vec![program.to_owned()] },
+    };
+    Ok(Recipe { compile: Vec::new(), run: run.args(args), supplies: toolchains.into_supplies() })
+}
+
+fn script_step(toolchains: &mut Toolchains, script: &Path, shebang: &Shebang) -> Result<Step> {
+    let interpreter = toolchains.interpreter(shebang.program, Some(script))?.ok_or_else(|| {
+        let message =
+            format!("{} needs {}, which was not found", script.display(), shebang.program);
+        Error::new(ErrorKind::NotFound, message).with_help("install it, or change the #! line")
+    })?;
+    if !shebang.is_damaged {
+        return Ok(Step::new(script));
+    }
+    let step = Step::new(interpreter).args(&shebang.args);
+    Ok(match Language::of_interpreter(shebang.name()) {
+        Some(Language::Shell) => step.args(["-c", RUN_CLEANED]).arg(script),
+        _ => step.arg(script),
+    })
+}
+
+fn not_on_path(program: &OsStr, at: &Surroundings) -> Error {
+    let name = program.display();
+    let help = if !program.is_empty() && at.workdir.join(program).is_file() {
+        format!("for the file in this folder, write ./{name}")
+    } else if program.as_bytes().contains(&b' ') {
+        "to run a command line, use `-l shell -c COMMAND`".to_owned()
+    } else {
+        "install it, or add its folder to PATH".to_owned()
+    };
+    Error::new(ErrorKind::NotFound, format!("{name}: command not found")).with_help(help)
+}

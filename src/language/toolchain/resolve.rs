@@ -1,0 +1,95 @@
+//! Follows links, and notices when untrusted files had a say in where they lead.
+
+use std::ffi::OsString;
+use std::path::{Component, Path, PathBuf};
+use std::{fs, io};
+
+/// The kernel's own limit.
+const MAX_LINKS: usize = 40;
+
+#[derive(Debug, Clone)]
+pub struct Resolved {
+    pub real: PathBuf,
+    /// A way to `real` with the same trusted links that passes through nothing untrusted, so that
+    /// no run can change where it leads. Meaningless if `real` is itself untrusted.
+    pub spelling: PathBuf,
+    /// An untrusted file chose the destination.
+    pub steered: bool,
+}
+
+pub struct Resolver<'a> {
+    /// The project and the policy's grants.
+    untrusted: Vec<&'a Path>,
+    /// Paths found not to be links, which spares a system call for each shared parent.
+    plain: Vec<PathBuf>,
+}
+
+impl<'a> Resolver<'a> {
+    pub fn new(untrusted: Vec<&'a Path>) -> Self {
+        Self { untrusted, plain: Vec::new() }
+    }
+
+    pub fn is_untrusted(&self, real: &Path) -> bool {
+        self.untrusted.iter().any(|folder| is_within(real, folder))
+    }
+
+    pub fn holds_untrusted(&self, real: &Path) -> bool {
+        self.untrusted.iter().any(|folder| is_within(folder, real))
+    }
+
+    /// Resolves an absolute path that exists.
+    pub fn resolve(&mut self, path: &Path) -> Option<Resolved> {
+        let mut found = Resolved { real: "/".into(), spelling: path.into(), steered: false };
+        let mut pending = Vec::new();
+        push_components(&mut pending, path);
+        let mut links = 0;
+        while let Some(name) = pending.pop() {
+            let was_untrusted = self.is_untrusted(&found.real);
+            if name == ".." {
+                found.real.pop();
+            } else {
+                // Pushing the root replaces the path.
+                found.real.push(&name);
+                if let Some(target) = self.link_target(&found.real).ok()? {
+                    links += 1;
+                    found.real.pop();
+                    found.steered |= was_untrusted;
+                    push_components(&mut pending, &target);
+                }
+            }
+            if links > MAX_LINKS {
+                return None;
+            }
+            if was_untrusted && !self.is_untrusted(&found.real) {
+                found.spelling = found.real.clone();
+                found.spelling.extend(pending.iter().rev());
+            }
+        }
+        Some(found)
+    }
+
+    fn link_target(&mut self, path: &Path) -> io::Result<Option<PathBuf>> {
+        if path.parent().is_none() || self.plain.iter().any(|plain| plain.as_os_str() == path) {
+            return Ok(None);
+        }
+        match fs::read_link(path) {
+            Err(error) if error.kind() == io::ErrorKind::InvalidInput => {
+                self.plain.push(path.to_owned());
+                Ok(None)
+            }
+            target => target.map(Some),
+        }
+    }
+}
+
+fn push_components(pending: &mut Vec<OsString>, path: &Path) {
+    let parts = path.components().rev().filter(|part| *part != Component::CurDir);
+    pending.extend(parts.map(|part| part.as_os_str().to_owned()));
+}
+
+/// `Path::starts_with` for paths in normal form, at a fraction of its cost.
+pub fn is_within(path: &Path, folder: &Path) -> bool {
+    let folder = folder.as_os_str().as_encoded_bytes();
+    let rest = path.as_os_str().as_encoded_bytes().strip_prefix(folder);
+    folder == b"/" || matches!(rest, Some([] | [b'/', ..]))
+}
