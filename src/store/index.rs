@@ -47,6 +47,15 @@ pub(crate) struct IndexReport {
     pub truncated: bool,
 }
 
+impl IndexReport {
+    pub fn extend(&mut self, other: Self) {
+        self.indexed.extend(other.indexed);
+        self.skipped.extend(other.skipped);
+        self.removed += other.removed;
+        self.truncated |= other.truncated;
+    }
+}
+
 #[derive(Debug, Clone, Serialize)]
 pub(crate) struct Indexed {
     /// The entry, as `show` takes it.

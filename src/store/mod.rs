@@ -35,7 +35,7 @@ use self::fault::Attempt;
 pub(crate) use self::files::FileState;
 use self::files::Files;
 use self::folder::Folder;
-pub(crate) use self::index::{Change, IndexReport, LARGEST_DOCUMENT, Label};
+pub(crate) use self::index::{Change, IndexReport, Indexed, LARGEST_DOCUMENT, Label};
 pub(crate) use self::inventory::{Inventory, ProjectInventory};
 pub(crate) use self::purge::{PurgeReport, Scope};
 pub(crate) use self::runs::{HistoryFilter, RunPayload, RunSummary, Stored, StoredContent};

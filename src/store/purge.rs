@@ -159,6 +159,11 @@ impl Store {
         self.explained(purged).map(|report| PurgeReport { purged: true, ..report })
     }
 
+    /// Purges what is past the policy's retention age, as every other use of the store does first.
+    pub fn apply_retention(&mut self) -> Result<()> {
+        self.read(|_, _| Ok(()))
+    }
+
     /// Deletes the files of a store that cannot be read, if nobody has it open.
     pub fn discard(caller: &Caller, project: &Path) -> Result<()> {
         let folder = Folder::of(caller, project)?;

@@ -116,8 +116,10 @@ impl Store {
             let mut hits =
                 Collector { db, files, search, words, substrings, seen: HashSet::new(), found };
             for (matched, lookup) in &plan.lookups {
-                if hits.found.hits.len() < search.limit {
-                    index.scan(lookup, true, |passage| hits.offer(passage, *matched))?;
+                if search.limit == 0
+                    || index.scan(lookup, true, |passage| hits.offer(passage, *matched))?.is_break()
+                {
+                    break;
                 }
             }
             Ok(hits.found)
