@@ -1,0 +1,73 @@
+//! One permission rule, such as `Bash(git push:*)`.
+
+use std::path::Path;
+
+use super::Decision;
+use super::command_pattern::CommandPattern;
+use super::path_pattern::PathPattern;
+use crate::caller::Caller;
+use crate::policy::Origin;
+use crate::{Error, Result};
+
+const TOOLS: [&str; 2] = ["Bash", "Read"];
+const LONGEST_RULE: usize = 64 << 10;
+const FORM: &str = "a rule is written like Bash(git push:*) or Read(secrets/**)";
+
+#[derive(Debug)]
+pub(super) enum Target {
+    Commands(CommandPattern),
+    Paths(Box<PathPattern>),
+}
+
+#[derive(Debug)]
+pub(crate) struct PermissionRule {
+    pub decision: Decision,
+    pub text: String,
+    pub origin: Origin,
+    pub(super) target: Target,
+}
+
+/// Whether a rule of a settings file is for one of Claude's other tools, such as `WebFetch`.
+/// `bash(...)` and `Bahs(...)` are not: skipping them would drop a rule that was meant for us.
+pub(super) fn is_for_another_tool(rule: &str) -> bool {
+    let is_in_name = |c: char| c.is_ascii_alphanumeric() || "_-*".contains(c);
+    let tool = rule.trim().split(|c| !is_in_name(c)).next().unwrap_or_default().to_lowercase();
+    let is_near = |ours: &&str| strsim::damerau_levenshtein(&tool, &ours.to_lowercase()) <= 1;
+    !tool.is_empty() && tool != "*" && !TOOLS.iter().any(is_near)
+}
+
+impl PermissionRule {
+    pub(super) fn new(
+        decision: Decision,
+        text: &str,
+        origin: &Origin,
+        project: &Path,
+        caller: &Caller,
+    ) -> Result<Self> {
+        let target = Target::new(text.trim(), project, caller)
+            .map_err(|error| origin.blame(error.at(format_args!("rule `{text:.80}`"))))?;
+        Ok(Self { decision, text: text.trim().to_owned(), origin: origin.clone(), target })
+    }
+}
+
+impl Target {
+    fn new(rule: &str, project: &Path, caller: &Caller) -> Result<Self> {
+        let bad = |problem: &str| Error::invalid(problem).with_help(FORM);
+        if rule.len() > LONGEST_RULE {
+            return Err(Error::invalid(format!("it is over the limit of {LONGEST_RULE} bytes")));
+        }
+        let (tool, pattern) = match rule.split_once('(') {
+            Some((tool, rest)) => (
+                tool.trim_end(),
+                rest.strip_suffix(')').ok_or_else(|| bad("it must end with `)`"))?,
+            ),
+            None => (rule, "*"),
+        };
+        match tool {
+            _ if matches!(pattern.trim(), "" | ":*") => Err(bad("its pattern is empty")),
+            "Bash" | "*" => Ok(Self::Commands(CommandPattern::new(pattern))),
+            "Read" => Ok(Self::Paths(Box::new(PathPattern::new(pattern, project, caller)?))),
+            _ => Err(bad("it must start with `Bash` or `Read`")),
+        }
+    }
+}
