@@ -140,11 +140,15 @@ impl<'a> Tokens<'a> {
     fn quoted(&mut self) -> Option<&'a str> {
         let quote = self.syntax.quotes.starting(self.rest)?;
         let after = self.rest.strip_prefix(quote)?;
-        let inside = escape::until(after, quote).unwrap_or(after);
         let one_line = matches!(quote, "'" | "\"") && !self.in_call;
-        let line = inside.split_once('\n').filter(|_| one_line).map(|(line, _)| line);
-        self.advance(quote.len() + line.map_or(inside.len() + quote.len(), str::len));
-        Some(line.unwrap_or(inside))
+        let inside = match one_line {
+            true => escape::until_any(after, &[quote, "\n"]),
+            false => escape::until(after, quote),
+        };
+        let inside = inside.unwrap_or(after);
+        self.advance(quote.len() + inside.len());
+        self.rest = self.rest.strip_prefix(quote).unwrap_or(self.rest);
+        Some(inside)
     }
 
     /// A literal that one of `openers` starts, between backquotes or delimiters of its own choice.
@@ -241,6 +245,7 @@ struct Arguments {
     done: Vec<Option<String>>,
     literal: Option<String>,
     has_name: bool,
+    names_arguments: bool,
     /// The argument being read is an option, such as `cwd="x"` or `{stdio: "pipe"}`.
     is_option: bool,
 }
@@ -249,7 +254,9 @@ impl Arguments {
     fn read(&mut self, token: Token, is_outermost: bool) {
         match token {
             Token::Mark(',') => {
-                let (literal, has_name) = (self.literal.take(), std::mem::take(&mut self.has_name));
+                let is_list = std::mem::take(&mut self.names_arguments);
+                let has_name = std::mem::take(&mut self.has_name) || is_list;
+                let literal = self.literal.take();
                 if !self.is_option && (literal.is_some() || has_name) {
                     self.done.push(literal);
                 }
@@ -261,10 +268,14 @@ impl Arguments {
             Token::List(words) if !self.is_option => {
                 self.done.extend(words.split_whitespace().map(|word| Some(word.to_owned())));
             }
-            // The command itself may be given by name, as in `run(args=["ls"])`.
-            Token::Mark('=') => self.is_option |= !self.done.is_empty(),
+            // The arguments may be given by name, as in `system2("ls", args = "-l")`.
+            Token::Name("args" | "args:") => self.names_arguments = true,
+            Token::Mark('=') => {
+                self.is_option |=
+                    !std::mem::take(&mut self.names_arguments) && !self.done.is_empty();
+            }
             Token::Name(name) => {
-                self.is_option |= name.ends_with(':') && name != "args:" && !self.done.is_empty();
+                self.is_option |= name.ends_with(':') && !self.done.is_empty();
                 // An atom, such as Elixir's `:spawn`, is no argument of the program.
                 self.has_name |= !name.starts_with(':');
             }

@@ -2,8 +2,12 @@
 
 /// The start of `text`, up to the first `closer` that is not escaped.
 pub(super) fn until<'a>(text: &'a str, closer: &str) -> Option<&'a str> {
+    until_any(text, &[closer])
+}
+
+pub(super) fn until_any<'a>(text: &'a str, closers: &[&str]) -> Option<&'a str> {
     let mut rest = text.chars();
-    while !rest.as_str().starts_with(closer) {
+    while !closers.iter().any(|closer| rest.as_str().starts_with(closer)) {
         if rest.next()? == '\\' {
             rest.next();
         }

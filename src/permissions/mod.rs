@@ -131,17 +131,21 @@ impl Permissions {
     /// Judges reading a path, which may be relative to the project. What no rule matches is left
     /// to the sandbox's grants, and so allowed here.
     pub fn judge_path(&self, path: &Path) -> Verdict<'_> {
+        self.path_matches(path).next().unwrap_or_else(|| {
+            let path = path.to_string_lossy();
+            let reason = format!("no Read rule matches {}", quoted(&path));
+            Verdict::unmatched(Decision::Allow, Some(&path), reason)
+        })
+    }
+
+    /// The verdict of each `Read` rule that matches a path, the strictest first.
+    pub fn path_matches(&self, path: &Path) -> impl Iterator<Item = Verdict<'_>> + use<'_> {
         let spellings = path_pattern::spellings(path, &self.project);
-        let matched = self.rules.iter().find_map(|rule| {
+        self.rules.iter().filter_map(move |rule| {
             let Target::Paths(pattern) = &rule.target else { return None };
             let path = spellings.iter().find(|path| pattern.matches(path, &self.project))?;
             let shown = path.strip_prefix(&self.project).ok().filter(|path| *path != "");
             Some(Verdict::matched(&shown.unwrap_or(path).to_string_lossy(), rule))
-        });
-        matched.unwrap_or_else(|| {
-            let path = path.to_string_lossy();
-            let reason = format!("no Read rule matches {}", quoted(&path));
-            Verdict::unmatched(Decision::Allow, Some(&path), reason)
         })
     }
 

@@ -30,10 +30,10 @@ pub(crate) struct PermissionRule {
 /// Whether a rule of a settings file is for one of Claude's other tools, such as `WebFetch`.
 /// `bash(...)` and `Bahs(...)` are not: skipping them would drop a rule that was meant for us.
 pub(super) fn is_for_another_tool(rule: &str) -> bool {
-    let is_in_name = |c: char| c.is_ascii_alphanumeric() || "_-*".contains(c);
-    let tool = rule.trim().split(|c| !is_in_name(c)).next().unwrap_or_default().to_lowercase();
+    let tool = rule.split('(').next().unwrap_or_default().trim().to_lowercase();
+    let is_name = tool.chars().all(|c| c.is_ascii_alphanumeric() || "_-*.:".contains(c));
     let is_near = |ours: &&str| strsim::damerau_levenshtein(&tool, &ours.to_lowercase()) <= 1;
-    !tool.is_empty() && tool != "*" && !TOOLS.iter().any(is_near)
+    is_name && !matches!(&*tool, "" | "*") && !TOOLS.iter().any(is_near)
 }
 
 impl PermissionRule {

@@ -242,3 +242,40 @@ fn join<'a>(words: impl Iterator<Item = &'a String>) -> String {
 fn called(name: &str, arguments: &[Word]) -> String {
     join([&name.to_owned()].into_iter().chain(arguments.iter().map(|word| &word.text)))
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+    use crate::language::Language;
+
+    #[rustfmt::skip]
+    const PIECES: &[&str] = &[
+        " ", "\n", "\t", "\\", "'", "\"", "`", "$", "$(", "${", "$'", "(", ")", "{", "}", "[", "]",
+        "<<", "<<-", "<", ">", "|", "&", ";", "#", "=", ",", "-", "--", "/", "*", "a", "é", "0", "x",
+        "if ", "case ", " in ", "for ", "do ", "[[ ", " =~ ", "env ", "sh ", "-c ", "eval ", "find ",
+        "-exec ", "system(", "exec", "%x", "qw", "~w", "/*", ".arg(", "Command::new(",
+    ];
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(7),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn no_text_panics_or_hides_a_command_before_it(
+            pieces in prop::collection::vec(prop::sample::select(PIECES), 0..40),
+        ) {
+            let code = pieces.concat();
+            let survey = Survey::of_shell(&format!("first one\n{code}"));
+            prop_assert_eq!(&survey.commands[0].text, "first one");
+            for language in Language::ALL {
+                Survey::of_other(language.name(), &code);
+            }
+        }
+    }
+}

@@ -39,6 +39,7 @@ enum Runs {
     #[default]
     Command,
     Script,
+    Handler,
     Shell,
     Find,
     Aliases,
@@ -124,6 +125,7 @@ impl Wrapper {
             }
             (Runs::Shell | Runs::File | Runs::Find, _) | (_, None) => return Vec::new(),
             (Runs::Script, _) => Wrapped::Code(texts().collect::<Vec<_>>().join(" ")),
+            (Runs::Handler, Some(first)) => Wrapped::Code(first.text.clone()),
             (Runs::Subcommand, _) => Wrapped::Subcommand(rest),
             (Runs::Aliases, _) => {
                 let values = texts().filter_map(|pair| pair.split_once('='));
