@@ -39,7 +39,7 @@ fn is_setting(value: &[u8]) -> bool {
     words.iter().any(|word| value.eq_ignore_ascii_case(word.as_bytes()))
 }
 
-fn is_secret_name(name: &str) -> bool {
+pub(super) fn is_secret_name(name: &str) -> bool {
     let name = name.to_ascii_uppercase();
     let mut words = name.rsplit(['_', '-', '.']);
     match (words.next().unwrap_or_default(), words.next()) {
@@ -49,7 +49,7 @@ fn is_secret_name(name: &str) -> bool {
     }
 }
 
-fn is_secret_value(value: &[u8]) -> bool {
+pub(super) fn is_secret_value(value: &[u8]) -> bool {
     let text = String::from_utf8_lossy(value);
     let is_token = text.len() >= SHORTEST_TOKEN
         && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
