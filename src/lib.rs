@@ -17,16 +17,27 @@ mod egress;
 mod error;
 #[forbid(unsafe_code)]
 mod language;
+#[allow(unsafe_code)]
+mod launch;
 #[cfg(feature = "mcp")]
 #[forbid(unsafe_code)]
 mod mcp;
 #[forbid(unsafe_code)]
 mod outcome;
+#[forbid(unsafe_code)]
+mod payload;
 #[cfg(feature = "rules")]
 #[forbid(unsafe_code)]
 mod permissions;
 #[forbid(unsafe_code)]
+mod plan;
+#[forbid(unsafe_code)]
 mod policy;
+#[forbid(unsafe_code)]
+mod sandbox;
+#[forbid(unsafe_code)]
+mod supervise;
+
 #[forbid(unsafe_code)]
 mod redact;
 #[cfg(feature = "store")]
@@ -40,8 +51,12 @@ mod sys;
 mod text;
 
 pub use error::{Error, ErrorKind, Result};
+pub use language::Language;
 pub use outcome::Guarantees;
 pub use outcome::{
     AppliedLimit, Changes, Denial, DenialKind, Limit, Mechanism, Outcome, Output, Status, Usage,
 };
+pub use payload::Payload;
 pub use policy::{Guarantee, Mode, Network, Policy};
+pub use sandbox::{Run, Sandbox};
+pub use supervise::{Cancel, Stream};

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use base64::Engine;
 use serde::{Deserialize, Serialize, Serializer};
 
+use crate::redact::Redactor;
 use crate::text::named_enum;
 use crate::{Error, ErrorKind, Guarantee, Mode};
 
@@ -213,6 +214,8 @@ pub struct Outcome {
     pub notes: Vec<String>,
     /// Why the payload never ran.
     pub error: Option<Error>,
+    /// Why output could not be relayed, as to a full disk.
+    pub(crate) lost_output: Option<Error>,
 }
 
 impl Outcome {
@@ -239,6 +242,7 @@ impl Outcome {
             changes: None,
             notes: Vec::new(),
             error: None,
+            lost_output: None,
         }
     }
 
@@ -252,6 +256,40 @@ impl Outcome {
         }
         outcome.error = Some(error);
         outcome
+    }
+}
+
+impl Outcome {
+    /// A run can put a credential into a file name or a host name as well as into its output.
+    pub(crate) fn redact_names(&mut self, redactor: &Redactor) {
+        let of_denials = self.denials.iter_mut().flat_map(|denial| {
+            [Some(&mut denial.target), denial.allow.as_mut(), denial.note.as_mut()]
+                .into_iter()
+                .flatten()
+        });
+        let of_changes = self
+            .changes
+            .iter_mut()
+            .flat_map(|changes| [&mut changes.added, &mut changes.changed, &mut changes.deleted]);
+        for name in of_denials.chain(of_changes.flatten()) {
+            *name = String::from_utf8_lossy(&redactor.redact(name.as_bytes())).into_owned();
+        }
+    }
+}
+
+impl std::fmt::Display for Denial {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let action = match self.kind {
+            DenialKind::FileRead => "reading ",
+            DenialKind::FileWrite => "writing ",
+            DenialKind::Network => "network access to ",
+            DenialKind::UnixSocket => "the Unix socket ",
+            DenialKind::Syscall => "the system call ",
+            DenialKind::Rule => "",
+        };
+        write!(f, "refused {action}{}", self.target)?;
+        self.allow.iter().try_for_each(|flags| write!(f, "; allow it with {flags}"))?;
+        self.note.iter().try_for_each(|note| write!(f, " ({note})"))
     }
 }
 

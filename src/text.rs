@@ -166,6 +166,13 @@ macro_rules! named_enum {
 }
 pub(crate) use named_enum;
 
+/// The same cases in every run of a property test.
+#[cfg(test)]
+pub(crate) fn seeded_cases() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

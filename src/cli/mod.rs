@@ -4,16 +4,24 @@
 mod check;
 #[cfg(feature = "compare")]
 mod compare;
+mod epilogue;
 #[cfg(feature = "mcp")]
 mod mcp;
+mod payload_args;
 mod policy_args;
 mod print;
+mod recorder;
+mod run;
 #[cfg(feature = "store")]
 mod store;
 
 use std::process::ExitCode;
 
 use clap::Parser;
+
+use crate::credential::looks_secret;
+use crate::policy::Rule;
+use crate::{Policy, Result, Sandbox};
 
 /// The exit code for an error, in every command but `run`.
 const FAILED: u8 = 2;
@@ -29,6 +37,8 @@ struct Cli {
 #[derive(clap::Subcommand)]
 #[command(defer = true)]
 enum Command {
+    /// Run a program or a snippet in a sandbox
+    Run(run::Args),
     #[cfg(feature = "compare")]
     #[command(flatten)]
     Compare(compare::Command),
@@ -45,7 +55,12 @@ enum Command {
 
 /// The `fumehood` binary. This is not part of the library's API.
 pub fn main() -> ExitCode {
-    let result = match Cli::parse().command {
+    let command = match Cli::try_parse() {
+        Ok(cli) => cli.command,
+        Err(usage) => return ExitCode::from(explain_usage(&usage)),
+    };
+    let result = match command {
+        Command::Run(args) => Ok(args.run()),
         #[cfg(feature = "compare")]
         Command::Compare(command) => command.run(),
         #[cfg(feature = "rules")]
@@ -59,4 +74,30 @@ pub fn main() -> ExitCode {
         print::error(&error);
         FAILED
     }))
+}
+
+fn explain_usage(usage: &clap::Error) -> u8 {
+    // There is nowhere left to report that the stream is broken.
+    let _ = usage.print();
+    match (usage.use_stderr(), std::env::args_os().nth(1)) {
+        (false, _) => 0,
+        (true, Some(command)) if command == "run" => run::REFUSED,
+        (true, _) => FAILED,
+    }
+}
+
+/// Makes a sandbox, and points out a secret that was passed as a plain variable.
+fn open_sandbox(policy: Policy) -> Result<Sandbox> {
+    let sandbox = Sandbox::new(policy)?;
+    for (rule, _) in sandbox.policy().rules() {
+        if let Rule::Env(name, value) = rule
+            && looks_secret(name, value.as_deref().or_else(|| sandbox.caller().var(name)))
+        {
+            let name = name.display();
+            print::remark(format_args!(
+                "{name} looks like a secret; --cred {name} keeps it out of command lines and results"
+            ));
+        }
+    }
+    Ok(sandbox)
 }

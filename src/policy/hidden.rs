@@ -26,7 +26,7 @@ pub(crate) struct Inherited {
 pub(crate) struct Verdict {
     /// For a folder: everything in it is hidden, and it need not be entered.
     pub hidden: bool,
-    /// An `unhide` pattern made it readable.
+    /// A default pattern covers it, and an `unhide` pattern made it readable.
     pub unhidden: bool,
     /// The user's own pattern decided.
     pub by_user: bool,
@@ -95,12 +95,8 @@ impl HiddenPatterns {
         };
         let hides = self.user[index].1;
         let may_be_undone = entry.is_dir && self.user[index..].iter().any(|(_, hides)| !hides);
-        let unhidden = !hides && (by_default || self.hidden_before(index, entry));
+        let unhidden = !hides && by_default;
         Verdict { hidden: hides && !may_be_undone, unhidden, by_user: true, inherited }
-    }
-
-    fn hidden_before(&self, index: usize, entry: &Entry) -> bool {
-        self.user[..index].iter().any(|(pattern, hides)| *hides && pattern.matches(entry))
     }
 
     /// Judges `path`, which has no links in it, and every folder between `root` and it.

@@ -18,9 +18,15 @@ pub(crate) const MOST_PROCESSES: u64 = 4_000_000;
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Origin {
     Preset(&'static str),
-    File { path: Arc<Path>, line: usize },
+    File {
+        path: Arc<Path>,
+        line: usize,
+    },
     Flag,
     Code,
+    /// A `Read` permission rule, as a hidden pattern.
+    #[cfg_attr(not(feature = "rules"), allow(dead_code))]
+    ReadRule,
 }
 
 impl Origin {
@@ -28,7 +34,7 @@ impl Origin {
     pub fn blame(&self, error: Error) -> Error {
         match self {
             Self::File { .. } | Self::Preset(_) => error.at(self),
-            Self::Flag | Self::Code => error,
+            Self::Flag | Self::Code | Self::ReadRule => error,
         }
     }
 }
@@ -40,6 +46,7 @@ impl fmt::Display for Origin {
             Self::File { path, line } => write!(f, "{}:{line}", path.display()),
             Self::Flag => f.write_str("command line"),
             Self::Code => f.write_str("library call"),
+            Self::ReadRule => f.write_str("Read rule"),
         }
     }
 }

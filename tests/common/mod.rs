@@ -102,7 +102,9 @@ impl World {
             // this process has open for writing while another thread forks cannot be executed.
             let copy = root.join("fumehood");
             if fs::hard_link(&world.binary, &copy).is_err() {
-                assert!(Command::new("cp").arg(&world.binary).arg(&copy).status().unwrap().success());
+                assert!(
+                    Command::new("cp").arg(&world.binary).arg(&copy).status().unwrap().success()
+                );
             }
             world.binary = copy;
         }
@@ -196,7 +198,10 @@ impl Ran {
     /// Asserts the exit code, and that stderr holds `message`.
     #[track_caller]
     pub fn fails(&self, code: i32, message: &str) {
-        assert!(self.code == code && self.stderr.contains(message), "{code} {message:?}: {self:#?}");
+        assert!(
+            self.code == code && self.stderr.contains(message),
+            "{code} {message:?}: {self:#?}"
+        );
     }
 
     #[track_caller]

@@ -1,0 +1,101 @@
+//! The payload's process, from its fork to its exec.
+
+use std::convert::Infallible;
+use std::os::fd::AsFd;
+
+use rustix::fs::{Mode, OFlags};
+use rustix::io::Errno;
+use rustix::process::{Pid, Resource, Rlimit, Signal};
+
+use super::channel::During;
+use super::{Channel, Failure, Report, Result, Step, Wiring};
+use crate::plan::Plan;
+use crate::sys::signals::{self, Mask};
+use crate::sys::{confine, process};
+
+/// Starts the plan's command number `index`. A child that cannot reach its exec says why, and exits.
+pub(super) fn spawn(
+    plan: &Plan,
+    index: usize,
+    wiring: &Wiring,
+    channel: &Channel,
+) -> Result<Pid, Failure> {
+    let cgroup = wiring.cgroup.as_ref().map(AsFd::as_fd);
+    // SAFETY: the child only calls what follows, which does not allocate, and ends in exec or exit.
+    let fork = |cgroup| unsafe { process::fork_and_wait_for_exec(cgroup) };
+    // Joining a cgroup later costs milliseconds, so it is only for hosts that refuse clone3.
+    let (forked, joins_late) = match fork(cgroup) {
+        Err(_) if cgroup.is_some() => (fork(None), true),
+        forked => (forked, false),
+    };
+    if let Some(pid) = forked.during(Step::Fork)? {
+        return Ok(pid);
+    }
+    let Err(failure) = become_payload(plan, index, wiring, joins_late);
+    let _ = channel.report(Report::Failed(failure));
+    process::exit(125)
+}
+
+fn become_payload(
+    plan: &Plan,
+    index: usize,
+    wiring: &Wiring,
+    joins_late: bool,
+) -> Result<Infallible, Failure> {
+    join_cgroups(wiring, joins_late).during(Step::Cgroup)?;
+    start_session(wiring).during(Step::Session)?;
+    set_limits(plan).during(Step::Limits)?;
+    if let Some(confinement) = &plan.confinement {
+        let ruleset = wiring.ruleset.as_ref().ok_or(Errno::BADF).during(Step::Landlock)?;
+        confine::landlock_enter(ruleset.as_fd()).during(Step::Landlock)?;
+        confine::seccomp_install(&confinement.filter).during(Step::Seccomp)?;
+    }
+    (1..=64).for_each(signals::reset);
+    Mask::NONE.restore();
+    let command = plan.commands.get(index).ok_or(Errno::NOENT).during(Step::Exec)?;
+    let mut errno = process::execute(&command.program, &command.argv, &plan.env);
+    if errno == Errno::NOEXEC
+        && let Some(argv) = &command.argv_as_script
+    {
+        errno = process::execute(c"/bin/sh", argv, &plan.env);
+    }
+    Err(errno).during_item(Step::Exec, index)
+}
+
+fn join_cgroups(wiring: &Wiring, joins_late: bool) -> Result<()> {
+    if let Some(cgroup) = wiring.cgroup.as_ref().filter(|_| joins_late) {
+        let flags = OFlags::WRONLY | OFlags::CLOEXEC;
+        rustix::io::write(
+            rustix::fs::openat(cgroup, c"cgroup.procs", flags, Mode::empty())?,
+            b"0",
+        )?;
+    }
+    wiring.cgroup_tasks.iter().try_for_each(|tasks| rustix::io::write(tasks, b"0").map(drop))
+}
+
+/// A new session has no terminal but the run's own.
+fn start_session(wiring: &Wiring) -> Result<()> {
+    rustix::process::setsid()?;
+    let stdio = [rustix::stdio::stdin(), rustix::stdio::stdout(), rustix::stdio::stderr()];
+    if let Some((terminal, _)) = stdio.into_iter().zip(wiring.on_terminal).find(|(_, on)| *on) {
+        rustix::process::ioctl_tiocsctty(terminal)?;
+    }
+    // The keeper has one thread, so this fires only if the keeper itself is killed.
+    rustix::process::set_parent_process_death_signal(Some(Signal::KILL))
+}
+
+fn set_limits(plan: &Plan) -> Result<()> {
+    let lower = |resource, value: u64| {
+        let value = Some(
+            rustix::process::getrlimit(resource).maximum.map_or(value, |most| most.min(value)),
+        );
+        rustix::process::setrlimit(resource, Rlimit { current: value, maximum: value })
+    };
+    if let Some(processes) = plan.limits.process_rlimit {
+        lower(Resource::Nproc, processes)?;
+    }
+    if plan.confinement.is_some() {
+        lower(Resource::Core, 0)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,169 @@
+//! What a run sees of the host's files: its grants, less what is hidden or protected in them.
+
+use std::collections::HashSet;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::FileType;
+
+use super::Basis;
+use super::git::{self, Protection};
+use super::grants::{Access, Grant, Grants, Source};
+use super::paths::{real_path, within};
+use super::scan::{Findings, Hidden, Reason, Scan};
+use crate::{Error, Result};
+
+#[derive(Default)]
+pub(crate) struct View {
+    pub grants: Grants,
+    /// Each lies in a grant, and none lies beneath another.
+    pub hidden: Vec<Hidden>,
+    pub protection: Protection,
+    /// Git configuration that holds a token, each file with its content less the token.
+    pub scrubbed: Vec<(PathBuf, Vec<u8>)>,
+    pub(super) sockets: Vec<PathBuf>,
+    pub(super) fifos: Vec<PathBuf>,
+    pub(super) unhid_any: bool,
+}
+
+impl View {
+    /// `secrets` are the toolchains' credential files. With `find_sockets`, no folder is skipped.
+    pub(super) fn survey(
+        basis: &Basis,
+        grants: Grants,
+        secrets: &[PathBuf],
+        find_sockets: bool,
+    ) -> Result<Self> {
+        let mut found = scan(basis, &grants, find_sockets, &HashSet::new());
+        hide_link_targets(&mut found.hidden);
+        let aliased = aliased_inodes(&found.hidden);
+        if !aliased.is_empty() {
+            let aliases = scan(basis, &grants, false, &aliased).hidden;
+            found
+                .hidden
+                .extend(aliases.into_iter().filter(|hidden| hidden.reason == Reason::Alias));
+        }
+        let is_credential = |hidden: &Hidden| {
+            let granted = |grant: &Grant| {
+                grant.source == Source::Credential && within(&hidden.path, &grant.path)
+            };
+            hidden.reason != Reason::UserPattern && grants.list.iter().any(granted)
+        };
+        found.hidden.extend(existing(secrets.iter().cloned(), Reason::Toolchain));
+        found.hidden.retain(|hidden| !is_credential(hidden));
+        found.hidden.extend(existing([super::scratch_base(&basis.caller)], Reason::OtherRuns));
+        for (path, kind) in basis.caller.data_dirs().map(|dir| real_path(&dir)) {
+            if let Some(grant) = grants.list.iter().find(|grant| within(&grant.path, &path)) {
+                return Err(Error::invalid(format!("cannot grant {}: no run may see fumehood's store", grant.path.display()))
+                    .with_help("read it with `fumehood history`, or keep the store elsewhere with FUMEHOOD_DATA_DIR"));
+            }
+            found.hidden.push(Hidden { path, kind, reason: Reason::Store });
+        }
+        let mut hidden = found.hidden;
+        hidden.retain(|hidden| grants.list.iter().any(|grant| within(&hidden.path, &grant.path)));
+        hidden.sort_by(|one, other| one.path.cmp(&other.path));
+        hidden.dedup_by(|later, earlier| within(&later.path, &earlier.path));
+        let mut view =
+            Self { grants, hidden, sockets: found.sockets, fifos: found.fifos, ..Self::default() };
+        view.unhid_any = found.unhid_any;
+        (view.protection, view.scrubbed) = git::examine(&found.repositories, &view);
+        Ok(view)
+    }
+
+    /// What hides a real path, if anything does.
+    pub fn hiding(&self, path: &Path) -> Option<&Hidden> {
+        self.hidden.iter().find(|hidden| within(path, &hidden.path))
+    }
+
+    /// What can be done at a real path.
+    pub fn access(&self, path: &Path) -> Option<Access> {
+        self.grants
+            .governing(path)
+            .filter(|_| self.hiding(path).is_none())
+            .map(|grant| grant.access)
+    }
+}
+
+fn existing(
+    paths: impl IntoIterator<Item = PathBuf>,
+    reason: Reason,
+) -> impl Iterator<Item = Hidden> {
+    let present = paths.into_iter().filter(|path| path.exists()).map(|path| real_path(&path));
+    present.map(move |(path, kind)| Hidden { path, kind, reason })
+}
+
+fn scan(basis: &Basis, grants: &Grants, find_sockets: bool, aliased: &HashSet<u64>) -> Findings {
+    let (patterns, mut found) = (&basis.patterns, Findings::default());
+    let folders = || grants.list.iter().filter(|grant| grant.is_dir());
+    let anchors: Vec<_> =
+        folders().filter(|grant| grant.is_scanned()).map(|grant| grant.path.clone()).collect();
+    let spared: Vec<_> =
+        folders().filter(|grant| !grant.is_scanned()).map(|grant| &*grant.path).collect();
+    let mut scan = Scan {
+        patterns,
+        anchors: &anchors,
+        spared: &spared,
+        aliased,
+        thorough: false,
+        found: &mut found,
+    };
+    for grant in grants.list.iter().filter(|grant| grant.is_scanned() && grant.is_dir()) {
+        let mut above = patterns.inherited_at(&grant.path, &anchors);
+        above.spared &= grant.source != Source::Project;
+        above.spared |= grant.source == Source::Repository;
+        scan.thorough = find_sockets || grant.access == Access::Write;
+        scan.tree(&grant.path, above);
+        scan.found.repositories.extend(git::repository_around(grant));
+    }
+    // The user's absolute patterns reach into the trees that are otherwise left alone.
+    scan.thorough = false;
+    for base in patterns.absolute_bases().filter(|base| base.parent().is_some()) {
+        let unscanned = grants.list.iter().filter(|grant| !grant.is_scanned());
+        for root in unscanned.filter_map(|grant| innermost(base, &grant.path)) {
+            let (root, Some(kind)) = real_path(root) else { continue };
+            let verdict = patterns.judge_path(&root, &root, kind == FileType::Directory);
+            if verdict.hidden && verdict.by_user {
+                scan.found.hidden.push(Hidden {
+                    path: root,
+                    kind: Some(kind),
+                    reason: Reason::UserPattern,
+                });
+            } else if kind == FileType::Directory {
+                let mut above = verdict.inherited;
+                above.spared = true;
+                scan.tree(&root, above);
+            }
+        }
+    }
+    found
+}
+
+/// The inner of two paths, if one lies in the other.
+fn innermost<'a>(one: &'a Path, other: &'a Path) -> Option<&'a Path> {
+    [(one, other), (other, one)]
+        .into_iter()
+        .find(|(inner, outer)| within(inner, outer))
+        .map(|(inner, _)| inner)
+}
+
+/// Where a link has a hidden name, the secret is what it leads to. A default pattern on a link
+/// hides no folder and no device: `.env` is often a link to a virtual environment or to /dev/null.
+fn hide_link_targets(hidden: &mut Vec<Hidden>) {
+    hidden.retain_mut(|hidden| {
+        if hidden.kind != Some(FileType::Symlink) {
+            return true;
+        }
+        (hidden.path, hidden.kind) = real_path(&hidden.path);
+        let is_folder = hidden.kind == Some(FileType::Directory);
+        let is_users = hidden.reason == Reason::UserPattern;
+        let is_system = within(&hidden.path, "/usr") || within(&hidden.path, "/etc");
+        (hidden.kind == Some(FileType::RegularFile) && (is_users || !is_system))
+            || (is_folder && is_users)
+    });
+}
+
+fn aliased_inodes(hidden: &[Hidden]) -> HashSet<u64> {
+    let files = hidden.iter().filter(|hidden| hidden.kind == Some(FileType::RegularFile));
+    let stats = files.filter_map(|hidden| hidden.path.symlink_metadata().ok());
+    stats.filter(|stat| stat.nlink() > 1).map(|stat| stat.ino()).collect()
+}

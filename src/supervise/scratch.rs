@@ -1,0 +1,138 @@
+//! The private folder of a run that has no tmpfs of its own.
+
+use std::ffi::CString;
+use std::fs::{DirBuilder, OpenOptions};
+use std::io::{self, Write};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{AtFlags, CWD, Mode};
+use rustix::io::Errno;
+
+use super::tree;
+use crate::caller::Caller;
+use crate::outcome::new_id;
+use crate::plan::{file_mode, real_path, scratch_base};
+use crate::supplies::{Layout, Supplies};
+use crate::{Error, ErrorKind, Result};
+
+const ATTEMPTS: usize = 100;
+
+/// Removed when dropped, or by the next start if this process is killed.
+pub(crate) struct Scratch {
+    pub layout: Layout,
+    pub(super) folder: OwnedFd,
+    name: CString,
+    base: OwnedFd,
+    base_path: PathBuf,
+}
+
+impl Scratch {
+    pub fn create(caller: &Caller) -> Result<Self> {
+        let usual = scratch_base(caller);
+        let temp = real_path(usual.parent().unwrap_or(&usual)).0;
+        let mut base_path = temp.join(usual.file_name().unwrap_or_default());
+        let mut failure = Errno::AGAIN;
+        for _ in 0..ATTEMPTS {
+            match Self::create_in(&base_path) {
+                Ok(scratch) => return Ok(scratch),
+                // Somebody else has taken the usual name.
+                Err(Errno::EXIST) => base_path = temp.join(format!("fumehood-{}", new_id())),
+                // Another run has just removed the empty base, or reclaimed our folder.
+                Err(errno @ (Errno::NOENT | Errno::AGAIN)) => failure = errno,
+                Err(errno) => {
+                    failure = errno;
+                    break;
+                }
+            }
+        }
+        Err(Error::io(format_args!("make a folder in {}", temp.display()), failure)
+            .with_kind(ErrorKind::Setup)
+            .with_help("point TMPDIR at a folder that you can write"))
+    }
+
+    fn create_in(base_path: &Path) -> rustix::io::Result<Self> {
+        match rustix::fs::mkdir(base_path, Mode::RWXU) {
+            Ok(()) | Err(Errno::EXIST) => {}
+            Err(errno) => return Err(errno),
+        }
+        let base = open_base(base_path)?;
+        let id = new_id();
+        rustix::fs::mkdirat(&base, &id, Mode::RWXU)?;
+        let folder = tree::open_folder(&base, &id)?;
+        if !tree::claim(&folder) {
+            return Err(Errno::AGAIN);
+        }
+        let [home, tmp, code] = ["home", "tmp", "code"].map(|name| base_path.join(&id).join(name));
+        let name = CString::new(id).map_err(|_| Errno::INVAL)?;
+        let scratch = Self {
+            layout: Layout { home, tmp, code },
+            folder,
+            name,
+            base,
+            base_path: base_path.into(),
+        };
+        for name in [c"home", c"tmp", c"code"] {
+            rustix::fs::mkdirat(&scratch.folder, name, Mode::RWXU)?;
+        }
+        Ok(scratch)
+    }
+
+    /// Makes the supplied files and links. Nothing else has written here yet.
+    pub fn fill(&self, supplies: &Supplies) -> Result<()> {
+        let make = |path: &Path, create: &dyn Fn() -> io::Result<()>| {
+            let made = create().or_else(|_| {
+                DirBuilder::new()
+                    .recursive(true)
+                    .mode(0o700)
+                    .create(path.parent().unwrap_or(path))?;
+                create()
+            });
+            made.map_err(|cause| {
+                Error::io(format_args!("write {}", path.display()), cause)
+                    .with_kind(ErrorKind::Setup)
+            })
+        };
+        for (path, content) in &supplies.files {
+            let open = || {
+                OpenOptions::new().write(true).create_new(true).mode(file_mode(content)).open(path)
+            };
+            make(path, &|| open()?.write_all(content))?;
+        }
+        supplies
+            .links
+            .iter()
+            .try_for_each(|(link, target)| make(link, &|| std::os::unix::fs::symlink(target, link)))
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        // What cannot be removed now is left to the next start.
+        let _ = tree::remove(self.base.as_fd(), &self.name);
+        let _ = rustix::fs::rmdir(&self.base_path);
+    }
+}
+
+/// `EEXIST` means that it is not a folder of ours.
+fn open_base(path: &Path) -> rustix::io::Result<OwnedFd> {
+    let base = tree::open_folder(CWD, path)
+        .map_err(|errno| if errno == Errno::NOENT { errno } else { Errno::EXIST })?;
+    let stat = rustix::fs::fstat(&base)?;
+    let is_ours = stat.st_uid == rustix::process::geteuid().as_raw() && stat.st_mode & 0o022 == 0;
+    if is_ours { Ok(base) } else { Err(Errno::EXIST) }
+}
+
+/// Removes the folders of runs whose supervisor was killed.
+pub(crate) fn reclaim_scratch(caller: &Caller) {
+    let path = scratch_base(caller);
+    let Ok(base) = open_base(&path) else { return };
+    for name in tree::names(&base).into_iter().flatten() {
+        let folder = tree::force_open(base.as_fd(), &name);
+        if folder.as_ref().is_ok_and(tree::claim) {
+            let _ = tree::remove(base.as_fd(), &name);
+        }
+    }
+    let _ = rustix::fs::unlinkat(CWD, &path, AtFlags::REMOVEDIR);
+}

@@ -1,0 +1,115 @@
+//! Making, replacing and ending processes.
+
+use std::ffi::{CStr, CString, c_char};
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::ptr;
+
+use rustix::io::{Errno, Result};
+use rustix::process::Pid;
+
+use super::checked;
+
+/// The array that `execve` takes, made ahead of time. Making it allocates.
+pub(crate) struct CStringArray {
+    strings: Vec<CString>,
+    /// Into the heap buffers of `strings`, which never move or change; null at the end.
+    pointers: Vec<*const c_char>,
+}
+
+impl CStringArray {
+    pub fn new(strings: Vec<CString>) -> Self {
+        let pointers = strings.iter().map(|string| string.as_ptr()).chain([ptr::null()]).collect();
+        Self { strings, pointers }
+    }
+
+    pub fn strings(&self) -> &[CString] {
+        &self.strings
+    }
+}
+
+/// Forks into new `namespaces`. The parent gets the child's id and a pidfd, the child `None`.
+///
+/// The child raises no SIGCHLD, so a host program that reaps its own children never meets it.
+///
+/// # Safety
+///
+/// Other threads may hold locks, so the child must not allocate, lock, unwind or return to code
+/// that does. It must end in [`execute`] or [`exit`].
+pub(crate) unsafe fn fork_into(namespaces: i32) -> Result<Option<(Pid, OwnedFd)>> {
+    let mut pidfd: RawFd = -1;
+    let flags = (namespaces | libc::CLONE_PIDFD) as u32 as usize;
+    // SAFETY: with no stack given, clone acts as fork, and writes only to `pidfd`. We use clone
+    // because container profiles refuse clone3.
+    let pid = checked(unsafe {
+        libc::syscall(libc::SYS_clone, flags, 0usize, &raw mut pidfd, 0usize, 0usize)
+    })?;
+    // SAFETY: in the parent, the kernel has stored a new descriptor that nothing else owns.
+    Ok(Pid::from_raw(pid as i32).map(|pid| (pid, unsafe { OwnedFd::from_raw_fd(pidfd) })))
+}
+
+/// Forks, straight into a cgroup v2 if one is given, and waits until the child has executed or
+/// exited. The child gets `None`.
+///
+/// # Safety
+///
+/// As for [`fork_into`].
+pub(crate) unsafe fn fork_and_wait_for_exec(cgroup: Option<BorrowedFd>) -> Result<Option<Pid>> {
+    const INTO_CGROUP: u64 = 1 << 33;
+    let (vfork, signal) = (libc::CLONE_VFORK as u64, libc::SIGCHLD as u64);
+    let pid = match cgroup {
+        // SAFETY: without CLONE_VM the child has memory of its own, as after fork.
+        None => unsafe {
+            libc::syscall(libc::SYS_clone, vfork | signal, 0usize, 0usize, 0usize, 0usize)
+        },
+        Some(cgroup) => {
+            let cgroup = cgroup.as_raw_fd() as u64;
+            let args = [vfork | INTO_CGROUP, 0, 0, 0, signal, 0, 0, 0, 0, 0, cgroup];
+            // SAFETY: as above, and `args` has the layout of `clone_args`.
+            unsafe { libc::syscall(libc::SYS_clone3, &args, size_of_val(&args)) }
+        }
+    };
+    checked(pid).map(|pid| Pid::from_raw(pid as i32))
+}
+
+/// Replaces this process. It returns only to say why it could not.
+pub(crate) fn execute(program: &CStr, argv: &CStringArray, env: &CStringArray) -> Errno {
+    // SAFETY: both arrays end in null, and point at strings that they own.
+    let failed =
+        unsafe { libc::execve(program.as_ptr(), argv.pointers.as_ptr(), env.pointers.as_ptr()) };
+    checked(failed).err().unwrap_or(Errno::IO)
+}
+
+/// Ends this process without running any handler or destructor.
+pub(crate) fn exit(code: i32) -> ! {
+    // SAFETY: `_exit` has no precondition.
+    unsafe { libc::_exit(code) }
+}
+
+/// Closes every descriptor above 2 that is not in `keep`, which is sorted.
+///
+/// # Safety
+///
+/// Nothing may use or drop an owner of a closed descriptor afterwards.
+pub(crate) unsafe fn close_all_but(keep: &[RawFd]) -> Result<()> {
+    let mut first = 3;
+    for kept in keep.iter().map(|&fd| fd as u32).chain([u32::MAX]) {
+        if kept > first {
+            // SAFETY: the caller answers for the owners of these descriptors.
+            checked(unsafe { libc::syscall(libc::SYS_close_range, first, kept - 1, 0) })?;
+        }
+        first = kept.saturating_add(1);
+    }
+    Ok(())
+}
+
+/// The CPU time in microseconds, and the peak resident size in bytes, of the children reaped so far.
+pub(crate) fn usage_of_children() -> (u64, u64) {
+    // SAFETY: all zeroes is a valid `rusage`, and `getrusage` writes only to it.
+    let usage = unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_CHILDREN, &mut usage);
+        usage
+    };
+    let micros = |time: libc::timeval| time.tv_sec as u64 * 1_000_000 + time.tv_usec as u64;
+    (micros(usage.ru_utime) + micros(usage.ru_stime), usage.ru_maxrss as u64 * 1024)
+}
