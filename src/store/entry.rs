@@ -12,6 +12,10 @@ use super::fault::{Attempt, Fault};
 use super::vocabulary::Words;
 use crate::text::named_enum;
 
+/// The gap between the numbers of passages. FTS5 keeps deleted rows in a hash table that it probes
+/// linearly; consecutive numbers would fill one long stretch of it, and slow a purge severalfold.
+const ROW_STRIDE: i64 = 7;
+
 named_enum! {
     /// What sort of thing an entry is.
     Kind, "kind" {
@@ -184,7 +188,8 @@ impl<'a> Writer<'a> {
     fn add_passages(&mut self, entry: i64, content: &Content) -> Attempt<()> {
         let db = self.db;
         let mut passages = db.prepare_cached(
-            "INSERT INTO passages (entry, part, line, is_code, title, body) VALUES (?, ?, ?, ?, ?, ?)",
+            "INSERT INTO passages (id, entry, part, line, is_code, title, body)
+             VALUES (coalesce((SELECT max(id) FROM passages), 0) + ?, ?, ?, ?, ?, ?, ?)",
         )?;
         let mut words =
             db.prepare_cached("INSERT INTO words (rowid, title, body) VALUES (?, ?, ?)")?;
@@ -192,7 +197,7 @@ impl<'a> Writer<'a> {
         let mut line = 1;
         for Chunk { range, title, is_code } in &content.chunks {
             let body = &content.bytes[range.clone()];
-            let row = passages.insert(params![entry, content.part, line, is_code, title, body])?;
+            let row = passages.insert(params![ROW_STRIDE, entry, content.part, line, is_code, title, body])?;
             let text = searchable(body);
             words.execute(params![row, title, text])?;
             trigrams.execute(params![row, text])?;

@@ -82,18 +82,21 @@ fn window(text: &str, matches: &[Range<usize>], size: usize) -> Range<usize> {
     start..start + kept.trim_start_matches('\n').trim_end().len()
 }
 
-/// Where `expression` matches in `text`, by the index's own rules of stemming. The index keeps no
-/// text to highlight, so a table in memory indexes this one passage again.
+/// The index keeps no text to highlight, so a table in memory indexes each quoted passage again.
+/// Making it aborts any statement that is running, so this comes before the search.
+pub(super) fn prepare(db: &Connection) -> Attempt<()> {
+    Ok(db.execute_batch(
+        "CREATE VIRTUAL TABLE IF NOT EXISTS temp.quoted
+         USING fts5 (text, tokenize = 'porter unicode61 remove_diacritics 2')",
+    )?)
+}
+
+/// Where `expression` matches in `text`, by the index's own rules of stemming.
 pub(super) fn word_matches(
     db: &Connection,
     text: &str,
     expression: &str,
 ) -> Attempt<Vec<Range<usize>>> {
-    db.prepare_cached(
-        "CREATE VIRTUAL TABLE IF NOT EXISTS temp.quoted
-         USING fts5 (text, tokenize = 'porter unicode61 remove_diacritics 2')",
-    )?
-    .execute([])?;
     db.prepare_cached("INSERT INTO quoted VALUES (?)")?.execute([text])?;
     let marked: Option<Vec<u8>> = db
         .prepare_cached("SELECT CAST(highlight(quoted, 0, ?1, ?1) AS BLOB) FROM quoted(?2)")?

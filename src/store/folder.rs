@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use rustix::fs::{CWD, FileType, Mode};
+use rustix::process::{Flock, FlockType, fcntl_getlk};
 use sha2::{Digest, Sha256};
 
 use crate::caller::Caller;
@@ -112,6 +113,14 @@ impl Folder {
                 Err(TryLockError::WouldBlock) => std::thread::sleep(POLL),
             }
         }
+    }
+
+    /// Whether a program that takes no tenancy, such as `sqlite3`, has the database open. This
+    /// process must not have, because the check would drop its locks.
+    pub fn has_foreign_user(&self) -> bool {
+        let everything = Flock::from(FlockType::WriteLock);
+        let holder = File::open(self.database()).map(|file| fcntl_getlk(file, &everything));
+        matches!(holder, Ok(Ok(Some(_))))
     }
 
     /// Deletes the folder. The rename makes that one step, whenever this process is killed.

@@ -13,6 +13,7 @@ mod folder;
 mod index;
 mod instructions;
 mod inventory;
+mod lookup;
 mod purge;
 pub(crate) mod query;
 mod runs;
@@ -20,6 +21,8 @@ mod schema;
 mod search;
 pub(crate) mod secrets;
 mod tally;
+#[cfg(test)]
+mod tests;
 mod vocabulary;
 mod walk;
 

@@ -14,7 +14,7 @@ use serde::Serialize;
 use super::database::{Database, PATIENCE};
 use super::entry::{self, Time};
 use super::fault::Attempt;
-use super::folder::Folder;
+use super::folder::{Folder, Tenancy};
 use super::schema::{self, Meta};
 use super::tally::Contents;
 use super::{Store, vocabulary};
@@ -168,7 +168,7 @@ impl Store {
     pub fn discard(caller: &Caller, project: &Path) -> Result<()> {
         let folder = Folder::of(caller, project)?;
         match folder.enter()? {
-            Some(tenancy) if tenancy.is_sole() => folder.remove(),
+            Some(tenancy) if tenancy.is_sole() && !folder.has_foreign_user() => folder.remove(),
             Some(_) => Err(folder.busy()),
             None => Ok(()),
         }
@@ -179,13 +179,14 @@ impl Store {
     fn purge_project(&mut self) -> Attempt<PurgeReport> {
         let (scope, project) = (&Scope::Project, &self.files.project);
         let Database { db, tenancy } = std::mem::replace(&mut self.database, Database::absent()?);
-        if tenancy.as_ref().is_some_and(|tenancy| tenancy.is_sole()) {
-            let report = PurgeReport::count(&db, project, scope, &scope.condition())?;
-            drop(db);
+        let is_sole = tenancy.as_ref().is_some_and(Tenancy::is_sole);
+        let report = PurgeReport::count(&db, project, scope, &scope.condition())?;
+        drop(db);
+        if is_sole && !self.folder.has_foreign_user() {
             self.folder.remove()?;
             return Ok(report);
         }
-        drop((db, tenancy));
+        drop(tenancy);
         self.connect(true)?;
         self.purge_rows(scope)
     }

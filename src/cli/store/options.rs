@@ -8,7 +8,7 @@ use crate::policy::{Origin, Rule};
 use crate::store::{Store, project_of};
 use crate::{Policy, Result};
 
-/// They are global so that they may follow the scope of `purge`.
+// They are global so that they may follow the scope of `purge`.
 #[derive(clap::Args)]
 pub(super) struct StoreOptions {
     /// The project whose store to use [default: the current folder]

@@ -102,7 +102,7 @@ fn print_found(found: &Found, is_colored: bool, store_exists: bool) -> Result<()
     }
     if found.withheld > 0 {
         print::remark(format_args!(
-            "left out {} of files that are now deleted or hidden; --include-deleted shows the deleted",
+            "left out {} of files that have been deleted; --include-deleted shows them",
             count(found.withheld, "matching passage")
         ));
     }

@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use super::{Chunk, LONGEST_TITLE};
+use super::{Chunk, LONGEST_TITLE, MOST_SECTIONS};
 
 /// Each level reads its part of the text again. Deeper values are cut by lines.
 const DEEPEST: usize = 16;
@@ -104,6 +104,7 @@ fn members(text: &str, opens: usize) -> Vec<Member<'_>> {
     let (mut key, mut inner) = (None, None);
     while let Some(&byte) = bytes.get(at) {
         match byte {
+            _ if members.len() >= MOST_SECTIONS => break,
             b'"' => {
                 let close = closing_quote(bytes, at + 1);
                 key = key.or(text.get(at + 1..close).filter(|_| is_object));

@@ -4,6 +4,8 @@ use std::ops::Range;
 
 /// In content with no structure, this many lines make a passage.
 pub(super) const MOST_LINES: usize = 40;
+/// Short lines go on until they fill this many bytes.
+const SHORTEST: usize = 512;
 
 pub(super) fn pieces(
     bytes: &[u8],
@@ -22,7 +24,8 @@ pub(super) fn pieces(
 /// The length of the first piece of `text`: at least 1 and at most `cap`.
 fn first_piece(text: &[u8], cap: usize, most_lines: usize) -> usize {
     let window = &text[..text.len().min(cap)];
-    let last_line = memchr::memchr_iter(b'\n', window).nth(most_lines - 1);
+    let last_line =
+        memchr::memchr_iter(b'\n', window).skip(most_lines - 1).find(|&at| at >= SHORTEST);
     let window = last_line.map_or(window, |newline| &window[..=newline]);
     if window.len() == text.len() {
         return text.len();

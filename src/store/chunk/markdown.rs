@@ -2,7 +2,7 @@
 
 use pulldown_cmark::{CodeBlockKind, Event, HeadingLevel, Options, Parser, Tag};
 
-use super::{Chunk, LONGEST_TITLE};
+use super::{Chunk, LONGEST_TITLE, MOST_SECTIONS};
 
 pub(super) fn has_heading(bytes: &[u8]) -> bool {
     bytes.split(|&byte| byte == b'\n').any(|line| {
@@ -19,6 +19,7 @@ pub(super) fn sections(bytes: &[u8]) -> Vec<Chunk> {
     let parser = Parser::new_ext(&text, Options::ENABLE_YAML_STYLE_METADATA_BLOCKS);
     for (event, range) in parser.into_offset_iter() {
         match event {
+            _ if sections.len() >= MOST_SECTIONS => break,
             Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(_))) => open.is_code = true,
             Event::Start(Tag::Heading { level, .. }) if range.start >= open.range.start => {
                 trail.retain(|(outer, _)| *outer < level);

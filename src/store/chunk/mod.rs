@@ -12,6 +12,9 @@ use crate::text::named_enum;
 /// The cap on a stored passage, in bytes.
 pub(crate) const LARGEST: usize = 4096;
 pub(crate) const LONGEST_TITLE: usize = 200;
+/// Past this many headings, or members of one JSON value, the rest is cut by size alone. Content
+/// that is nothing but structure would otherwise cost many times its size.
+const MOST_SECTIONS: usize = 200_000;
 
 named_enum! {
     /// How content is cut.
