@@ -34,6 +34,10 @@ impl Credentials {
         };
         // The keys come from one place: half of each pair would sign nothing.
         let in_variables = variable(KEY_ID).is_some();
+        // A role's profile may hold the keys that assume it, which have other rights.
+        if !in_variables && stored("role_arn").is_some() {
+            return Err(preset.not_set("aws", caller));
+        }
         let key = |name| if in_variables { variable(name) } else { stored(name) };
         let secret = request.value()?.or_else(|| key(SECRET));
         let (Some(key_id), Some(secret)) = (key(KEY_ID), secret) else {

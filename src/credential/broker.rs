@@ -15,6 +15,8 @@ use crate::policy::{Origin, Rule};
 use crate::redact::{Redactor, SHORTEST_ENCODED};
 use crate::{Error, Policy, Result};
 
+const PLACEHOLDER: &str = "fumehood_placeholder_";
+
 /// A secret that the proxy uses on the run's behalf.
 pub(crate) struct Brokered {
     pub name: String,
@@ -59,7 +61,7 @@ impl Brokered {
 }
 
 pub(super) fn new_placeholder() -> String {
-    format!("fumehood_placeholder_{}", crate::outcome::new_id())
+    format!("{PLACEHOLDER}{}", crate::outcome::new_id())
 }
 
 impl Credentials {
@@ -69,7 +71,7 @@ impl Credentials {
 
     /// Masks every brokered value.
     pub fn scrubber(&self) -> Result<Redactor> {
-        Redactor::masking(self.swaps.iter().map(|(_, swap)| swap.value.as_bytes()))
+        Redactor::masking(self.swaps.iter().map(|swap| swap.value.as_bytes()))
     }
 
     pub(super) fn broker(&mut self, request: &Request) -> Result<()> {
@@ -191,12 +193,12 @@ impl Credentials {
         if value.len() < SHORTEST_ENCODED {
             return Err(unfit("is too short to be scrubbed from responses"));
         }
-        if let Some((_, known)) = self.swaps.iter().find(|(_, known)| *known.value == value) {
+        if let Some(known) = self.swaps.iter().find(|known| *known.value == value) {
             return Ok(known.clone());
         }
         let swap = Swap { placeholder: new_placeholder(), value: value.to_owned().into() };
         self.conceal(name, value.as_bytes());
-        self.swaps.push((name.into(), swap.clone()));
+        self.swaps.push(swap.clone());
         Ok(swap)
     }
 
@@ -206,16 +208,18 @@ impl Credentials {
             Rule::Env(name, value) => Some(value.as_deref().or(caller.var(name))?.as_bytes()),
             _ => None,
         });
-        let granted = self.variables.values().chain(self.files.values()).map(|value| &value[..]);
-        for content in passed.chain(granted).filter(|content| !content.starts_with(b"fumehood_")) {
-            let holds =
-                |swap: &Swap| memchr::memmem::find(content, swap.value.as_bytes()).is_some();
-            if let Some((name, _)) = self.swaps.iter().find(|(_, swap)| holds(swap)) {
-                return Err(Error::invalid(format!(
-                    "`{name}` is brokered, but --cred or --env would hand its value to the run"
-                ))
-                .with_help("keep one of the two"));
-            }
+        let granted = self.variables.values().chain(self.files.values()).chain(self.read.values());
+        let scrubber = self.scrubber()?;
+        let mut contents = passed.chain(granted.map(|content| &content[..]));
+        let holds_value = |content: &[u8]| {
+            !content.starts_with(PLACEHOLDER.as_bytes()) && scrubber.redact(content) != content
+        };
+        if contents.any(holds_value) || self.hidden.iter().any(|path| self.read.contains_key(path))
+        {
+            return Err(Error::invalid(
+                "--cred or --env would hand the run a value that --broker keeps from it",
+            )
+            .with_help("keep one of the two"));
         }
         Ok(())
     }

@@ -131,7 +131,7 @@ impl Credentials {
         let configs = load(request)?;
         for config in &configs {
             self.scan("kube", &config.content);
-            self.read.push(config.path.clone());
+            self.read.insert(config.path.clone(), config.content.clone());
             // A folder is never granted, whatever the file says.
             for path in config.references().filter(|path| path.is_file()) {
                 let content = read_granted_file(&path)?;
@@ -139,7 +139,7 @@ impl Credentials {
                     token if !token.contains(&b'\n') => self.conceal("kube", token),
                     _ => self.scan("kube", &content),
                 }
-                self.read.push(path);
+                self.read.insert(path, content);
             }
         }
         let cluster = current_context(&configs)

@@ -40,13 +40,14 @@ pub(crate) struct Credentials {
     files: BTreeMap<PathBuf, Secret>,
     /// Variables that name one of `files`.
     pointers: BTreeMap<String, PathBuf>,
-    read: Vec<PathBuf>,
+    /// Granted where they lie.
+    read: BTreeMap<PathBuf, Secret>,
     /// The files that brokered values came from.
     hidden: Vec<PathBuf>,
     sockets: Vec<PathBuf>,
     /// What is redacted, each with the name that stands in for it.
     secrets: Vec<(String, Secret)>,
-    swaps: Vec<(String, Swap)>,
+    swaps: Vec<Swap>,
     brokered: Vec<Brokered>,
 }
 
@@ -86,7 +87,7 @@ impl Credentials {
         for (rule, origin) in policy.rules() {
             credentials.add(rule, origin, caller).map_err(|error| origin.blame(error))?;
         }
-        if !credentials.swaps.is_empty() {
+        if !credentials.brokered.is_empty() {
             credentials.check_withheld(policy, caller)?;
         }
         Ok(credentials)
@@ -104,7 +105,7 @@ impl Credentials {
 
     pub fn supplies(&self, layout: &Layout) -> Supplies {
         let mut supplies = Supplies {
-            read: self.read.clone(),
+            read: self.read.keys().cloned().collect(),
             hidden: self.hidden.clone(),
             sockets: self.sockets.clone(),
             ..Supplies::default()

@@ -49,7 +49,9 @@ pub(crate) fn parse_broker(text: &[u8]) -> Result<Spec> {
             spec.source.replace(source).is_some()
         } else if let Some(header) = item.strip_prefix("header=").or(item.strip_prefix("header:")) {
             spec.header.replace(parse_header(header)?).is_some()
-        } else if item.is_empty() || is_secret_value(item.as_bytes()) {
+        } else if !(item.contains(['.', ':']) || item == "localhost")
+            || is_secret_value(item.as_bytes())
+        {
             return Err(not_a_host());
         } else {
             spec.hosts.push(item.into());
@@ -64,7 +66,8 @@ pub(crate) fn parse_broker(text: &[u8]) -> Result<Spec> {
 
 pub(super) fn not_a_host() -> Error {
     Error::invalid("--broker takes a host after `=`, not a value").with_help(
-        "export the variable and write `--broker NAME=HOST`, or write `--broker NAME=HOST,file:PATH`",
+        "export the variable and write `--broker NAME=HOST`, or write \
+         `--broker NAME=HOST,file:PATH`; a host with no dot needs its port",
     )
 }
 
@@ -152,7 +155,8 @@ mod tests {
             assert!(parse_cred(bad.as_bytes()).is_err(), "{bad}");
             assert!(parse_broker(bad.as_bytes()).is_err(), "{bad}");
         }
-        for bad in ["K=a,,b", "K=a,header=Host", "K=a,header=a b", "K=fd:3,fd:4"] {
+        for bad in ["K=word", "K=a.b,,c.d", "K=a.b,header=Host", "K=a.b,header=a b", "K=fd:3,fd:4"]
+        {
             assert!(parse_broker(bad.as_bytes()).is_err(), "{bad}");
         }
     }

@@ -4,8 +4,6 @@ use rustls::server::Acceptor;
 
 use super::LARGEST_HEAD;
 
-const LONGEST_METHOD: usize = 32;
-
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Opening {
     /// A ClientHello, with the name that it asks for.
@@ -54,8 +52,8 @@ fn first_line(bytes: &[u8]) -> Opening {
     let end = memchr::memchr(b'\n', text);
     let line = &text[..end.unwrap_or(text.len())];
     let method = line.split(u8::is_ascii_whitespace).next().unwrap_or_default();
-    let is_method = method.len() <= LONGEST_METHOD
-        && method.iter().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(byte));
+    let is_method =
+        method.iter().all(|it| it.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(it));
     let version = line.trim_ascii_end().rsplit(u8::is_ascii_whitespace).next().unwrap_or_default();
     let has_version = line.windows(5).any(|word| word.eq_ignore_ascii_case(b"HTTP/"));
     match end {
@@ -110,9 +108,10 @@ mod tests {
 
     #[test]
     fn http_is_told_from_other_protocols() {
-        let cases: [(&[u8], Opening); 8] = [
+        let cases: [(&[u8], Opening); 9] = [
             (b"GET / HTTP/1.1\r\n", Opening::Http),
             (b"\r\n get\t/  http/1.0 \n", Opening::Http),
+            (b"A.B / HTTP/1.1\r\n", Opening::Http),
             (b"GET / HT", Opening::UnfinishedLine),
             (b"PRI * HTTP/2.0\r\n", Opening::Http2),
             (b"SSH-2.0-OpenSSH_9.2\r\n", Opening::Other),

@@ -125,8 +125,10 @@ impl Rules {
     pub fn check_claim(&self, route: &Route, claimed: &Target, what: &str) -> Result<(), Refusal> {
         let target = &route.target;
         // A connection to the run's loopback does not say which of the granted names it is for.
-        let is_alias =
-            target.host.is_loopback() && claimed.host.is_loopback() && self.cover(claimed);
+        let is_alias = target.host.is_loopback()
+            && claimed.host.is_loopback()
+            && self.cover(claimed)
+            && route.brokers.iter().all(|broker| broker.hosts.iter().any(|it| it.covers(claimed)));
         if claimed.port == target.port && (claimed.host == target.host || is_alias) {
             return Ok(());
         }
