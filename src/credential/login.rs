@@ -87,9 +87,7 @@ pub(super) fn ini_value<'a>(text: &'a str, section: &str, key: &str) -> Option<&
 }
 
 fn gh(hosts: &Yaml, host: &str) -> Option<Login> {
-    // Some versions of gh leave out the port.
-    let names = [host, host.split(':').next().unwrap_or(host)];
-    names.iter().find_map(|name| hosts[name]["oauth_token"].as_str()).map(Login::token)
+    hosts[host]["oauth_token"].as_str().map(Login::token)
 }
 
 fn docker(config: &Yaml, host: &str, is_usual: bool) -> Option<Login> {

@@ -42,7 +42,6 @@ pub(crate) struct Credentials {
     pointers: BTreeMap<String, PathBuf>,
     /// Granted where they lie.
     read: BTreeMap<PathBuf, Secret>,
-    /// The files that brokered values came from.
     hidden: Vec<PathBuf>,
     sockets: Vec<PathBuf>,
     /// What is redacted, each with the name that stands in for it.
@@ -106,7 +105,6 @@ impl Credentials {
     pub fn supplies(&self, layout: &Layout) -> Supplies {
         let mut supplies = Supplies {
             read: self.read.keys().cloned().collect(),
-            hidden: self.hidden.clone(),
             sockets: self.sockets.clone(),
             ..Supplies::default()
         };
@@ -120,6 +118,11 @@ impl Credentials {
             supplies.files.push((layout.home.join(path), content.to_vec()));
         }
         supplies
+    }
+
+    /// The files that brokered values came from. No grant may show them.
+    pub fn withheld_files(&self) -> Vec<PathBuf> {
+        self.hidden.clone()
     }
 
     /// The hosts that the presets of `--cred` are for.

@@ -21,6 +21,7 @@ const BUNDLE_VARIABLES: &[&str] = &[
     "HEX_CACERTS_PATH",
     "HTTPLIB2_CA_CERTS",
     "NIX_SSL_CERT_FILE",
+    "npm_config_cafile",
     "PERL_LWP_SSL_CA_FILE",
     "PIP_CERT",
     "REQUESTS_CA_BUNDLE",
