@@ -123,6 +123,18 @@ mod tests {
         }
     }
 
+    proptest::proptest! {
+        #![proptest_config(crate::text::seeded_cases())]
+
+        #[test]
+        fn a_secret_is_found_whatever_stands_on_the_lines_before(
+            noise in r#"(token|auth|[:="' \t\\{#é]|://|@|-----BEGIN |PRIVATE KEY-----){0,30}"#,
+        ) {
+            let secrets = found(&format!("{noise}\npassword = the-secret\n"));
+            proptest::prop_assert!(secrets.contains(&"the-secret".into()));
+        }
+    }
+
     #[test]
     fn a_certificate_is_no_secret() {
         assert!(

@@ -257,6 +257,21 @@ mod tests {
         }
     }
 
+    proptest::proptest! {
+        #![proptest_config(crate::text::seeded_cases())]
+
+        #[test]
+        fn the_option_that_a_denial_suggests_covers_its_target(
+            text in r"(\[(::|::ffff:1\.2\.3\.4|[0-9A-f]{1,4}::1)\]|([aB0_x-]{1,3}\.?){1,4})(:[0-9]{1,5})?",
+        ) {
+            if let Ok(target) = parse_target(text.as_bytes(), HTTPS) {
+                let suggested = target.to_string();
+                proptest::prop_assert!(covers(&suggested, &text));
+                proptest::prop_assert_eq!(parse_target(suggested.as_bytes(), 1).unwrap(), target);
+            }
+        }
+    }
+
     #[test]
     fn control_bytes_and_ambiguous_hosts_are_refused() {
         let ambiguous = "|a..test|a b|é.test|me@a.test|a.test:0|a.test:65536|a.test:+1|a.test:|\

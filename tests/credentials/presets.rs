@@ -116,7 +116,7 @@ fn kube_grants_each_kubeconfig_and_the_files_that_they_refer_to_and_no_more() {
     file("b/token", &format!("{SECRET}\n"));
     let env = [("KUBECONFIG", "../outside/a/config::../outside/absent:../outside/b/config")];
     let code = format!(
-        "cat ${{KUBECONFIG//:/ }} >/dev/null || exit; top={}; cat $top/b/token
+        "test $(cat ${{KUBECONFIG//:/ }} | grep -ce users -e clusters) = 2 || exit; top={}; cat $top/b/token
         for file in pki/ca.pem pki/ca.key a/token b/other; do cat $top/$file &>/dev/null && echo $file; done; true",
         world.outside.display()
     );
