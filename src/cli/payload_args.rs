@@ -24,6 +24,13 @@ pub(crate) struct PayloadArgs {
 }
 
 impl PayloadArgs {
+    /// Whether any of these options was used.
+    #[cfg(feature = "compare")]
+    pub fn is_given(&self) -> bool {
+        let snippet = self.language.is_some() || self.code.is_some() || self.file.is_some();
+        snippet || !self.words.is_empty()
+    }
+
     /// A program's path starts at `workdir`, as it would in a shell there.
     pub fn to_payload(&self, workdir: Option<&Path>) -> Result<Payload> {
         let language = self.language.as_deref().map(str::parse::<Language>).transpose()?;
