@@ -1,7 +1,14 @@
 //! Runs untrusted code on Linux under Landlock, seccomp and namespaces.
 
 #[forbid(unsafe_code)]
+mod batch;
+#[forbid(unsafe_code)]
 mod caller;
+#[forbid(unsafe_code)]
+mod doctor;
+#[forbid(unsafe_code)]
+mod explain;
+
 #[doc(hidden)]
 #[forbid(unsafe_code)]
 pub mod cli;

@@ -54,6 +54,21 @@ named_enum! {
     }
 }
 
+impl Limit {
+    /// A value of this limit, as it is written in a policy.
+    pub(crate) fn spell(self, value: u64) -> String {
+        match self {
+            Self::Timeout | Self::CpuTime => {
+                humantime::format_duration(std::time::Duration::from_millis(value)).to_string()
+            }
+            Self::Processes => value.to_string(),
+            Self::Memory | Self::MaxOutput | Self::TmpSize => {
+                crate::policy::units::format_size(value)
+            }
+        }
+    }
+}
+
 named_enum! {
     /// What enforces a [`Limit`].
     Mechanism, "mechanism" {
@@ -210,6 +225,8 @@ pub struct Outcome {
     pub limits: BTreeMap<Limit, AppliedLimit>,
     /// What the run did to the project, under `--overlay`.
     pub changes: Option<Changes>,
+    /// Under `--explain`, a TOML policy that allows what was refused, secrets aside.
+    pub suggested_policy: Option<String>,
     /// Remarks that may explain a failure.
     pub notes: Vec<String>,
     /// Why the payload never ran.
@@ -240,6 +257,7 @@ impl Outcome {
             usage: Usage::default(),
             limits: BTreeMap::new(),
             changes: None,
+            suggested_policy: None,
             notes: Vec::new(),
             error: None,
             lost_output: None,
@@ -271,7 +289,7 @@ impl Outcome {
             .changes
             .iter_mut()
             .flat_map(|changes| [&mut changes.added, &mut changes.changed, &mut changes.deleted]);
-        for name in of_denials.chain(of_changes.flatten()) {
+        for name in of_denials.chain(of_changes.flatten()).chain(&mut self.suggested_policy) {
             *name = String::from_utf8_lossy(&redactor.redact(name.as_bytes())).into_owned();
         }
     }
@@ -336,6 +354,8 @@ struct OutcomeJson<'a> {
     limits: &'a BTreeMap<Limit, AppliedLimit>,
     #[serde(skip_serializing_if = "Option::is_none")]
     changes: &'a Option<Changes>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    suggested_policy: &'a Option<String>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     notes: &'a [String],
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -365,6 +385,7 @@ impl Serialize for Outcome {
             usage: self.usage,
             limits: &self.limits,
             changes: &self.changes,
+            suggested_policy: &self.suggested_policy,
             notes: &self.notes,
             error: error.map(|error| ErrorJson { message: error.to_string(), help: error.help() }),
         }

@@ -1,8 +1,7 @@
 //! What `run` says on stderr once the run is over. After a plain success that is nothing.
 
 use super::print;
-use crate::policy::units::format_size;
-use crate::{AppliedLimit, Changes, DenialKind, Limit, Outcome, Status};
+use crate::{AppliedLimit, DenialKind, Limit, Mode, Outcome, Status};
 
 /// With `is_json`, what the result holds in full is left to it.
 pub(super) fn print(outcome: &Outcome, is_json: bool, explains: bool) {
@@ -23,34 +22,43 @@ pub(super) fn print(outcome: &Outcome, is_json: bool, explains: bool) {
     if outcome.status == Status::CompileFailed {
         print::remark("the snippet did not compile");
     }
-    if !outcome.success() {
+    if !outcome.success() || explains {
         outcome
             .notes
             .iter()
             .filter(|note| !note.starts_with("running confined"))
             .for_each(print::remark);
     }
-    if let Some(summary) = outcome.changes.as_ref().filter(|_| explains).and_then(changes_summary) {
-        print::remark(summary);
+    if explains && outcome.mode != Mode::Passthrough {
+        print::remark(explanation(outcome));
     }
 }
 
 fn limit_line(limit: Limit, applied: &AppliedLimit) -> String {
-    let time =
-        || humantime::format_duration(std::time::Duration::from_millis(applied.value)).to_string();
-    let (what, value) = match limit {
-        Limit::Timeout => ("timed out: it reached the time", time()),
-        Limit::CpuTime => ("reached the CPU time", time()),
-        Limit::Memory => ("reached the memory", format_size(applied.value)),
-        Limit::Processes => ("reached the process", applied.value.to_string()),
-        Limit::MaxOutput => ("reached the output", format_size(applied.value)),
-        Limit::TmpSize => ("reached the temp space", format_size(applied.value)),
+    let what = match limit {
+        Limit::Timeout => "timed out at its time",
+        Limit::CpuTime => "reached its CPU time",
+        Limit::Memory => "reached its memory",
+        Limit::Processes => "reached its process",
+        Limit::MaxOutput => "reached its output",
+        Limit::TmpSize => "reached its temp space",
     };
-    format!("the run {what} limit of {value} (--{limit}, enforced by {})", applied.mechanism)
+    format!(
+        "the run {what} limit (--{limit} {}, enforced by {})",
+        limit.spell(applied.value),
+        applied.mechanism
+    )
 }
 
-fn changes_summary(changes: &Changes) -> Option<String> {
-    let counts = [changes.added.len(), changes.changed.len(), changes.deleted.len()];
-    let [added, changed, deleted] = counts;
-    (counts != [0; 3]).then(|| format!("--overlay threw away {added} added, {changed} changed and {deleted} deleted paths; --json lists them"))
+fn explanation(outcome: &Outcome) -> String {
+    match &outcome.suggested_policy {
+        Some(policy) => format!(
+            "to allow that, save these lines and pass the file with --policy:\n{}",
+            policy.trim_end()
+        ),
+        None if outcome.denials.is_empty() => {
+            "no refusal was observed, routine probing aside".into()
+        }
+        None => "no policy is suggested for that".into(),
+    }
 }

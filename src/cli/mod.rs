@@ -1,13 +1,17 @@
 //! The command line: a file for each subcommand, which parses, calls and prints.
 
+mod batch;
 #[cfg(feature = "rules")]
 mod check;
 #[cfg(feature = "compare")]
 mod compare;
+mod completions;
+mod doctor;
 mod epilogue;
 #[cfg(feature = "mcp")]
 mod mcp;
 mod payload_args;
+mod policy;
 mod policy_args;
 mod print;
 mod recorder;
@@ -29,6 +33,7 @@ const FAILED: u8 = 2;
 /// Run untrusted code under Landlock, seccomp and namespaces
 #[derive(Parser)]
 #[command(name = "fumehood", version, max_term_width = 100)]
+#[command(after_help = "Examples:\n  fumehood run -l python -c 'print(6*7)'\n  fumehood doctor")]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -39,6 +44,13 @@ struct Cli {
 enum Command {
     /// Run a program or a snippet in a sandbox
     Run(run::Args),
+    /// Run many jobs, each in a fresh sandbox: JSON Lines in, JSON Lines out
+    Batch(batch::Args),
+    /// Try each mode on this host, and say how to mend what fails
+    Doctor(doctor::Args),
+    /// Show the resolved policy, the presets, or the schema of policy files
+    #[command(subcommand, after_help = "Example:\n  fumehood policy show --policy strict")]
+    Policy(policy::Command),
     #[cfg(feature = "compare")]
     #[command(flatten)]
     Compare(compare::Command),
@@ -51,6 +63,11 @@ enum Command {
     #[cfg(feature = "store")]
     #[command(flatten)]
     Store(store::Command),
+    /// Print a completion script for a shell
+    Completions(completions::Args),
+    /// Write the man pages
+    #[command(hide = true)]
+    ManPages(completions::ManArgs),
 }
 
 /// The `fumehood` binary. This is not part of the library's API.
@@ -61,6 +78,11 @@ pub fn main() -> ExitCode {
     };
     let result = match command {
         Command::Run(args) => Ok(args.run()),
+        Command::Batch(args) => args.run(),
+        Command::Doctor(args) => args.run(),
+        Command::Policy(command) => command.run(),
+        Command::Completions(args) => args.run(),
+        Command::ManPages(args) => args.run(),
         #[cfg(feature = "compare")]
         Command::Compare(command) => command.run(),
         #[cfg(feature = "rules")]

@@ -30,14 +30,25 @@ pub(super) fn build(
     };
     env.entry("PATH".into()).or_insert_with(|| DEFAULT_PATH.into());
     env.insert("PWD".into(), workdir.into());
-    env.extend(supplied.env.iter().cloned());
+    supplied.env.iter().for_each(|(name, value)| set(&mut env, name, value, sandboxed));
     for (rule, _) in basis.policy.rules() {
         if let Rule::Env(name, value) = rule {
             let value = value.as_ref().or_else(|| basis.caller.env.get(name));
-            env.extend(value.map(|value| (name.clone(), value.clone())));
+            value.into_iter().for_each(|value| set(&mut env, name, value, sandboxed));
         }
     }
     env
+}
+
+/// Replacing a list of options would silently take the proxy's settings out of it.
+fn set(env: &mut Environment, name: &OsStr, value: &OsStr, sandboxed: bool) {
+    match env
+        .get_mut(name)
+        .filter(|_| sandboxed && list_section(LIST, "option-lists").any(|list| name == list))
+    {
+        Some(options) => options.extend([" ".as_ref(), value]),
+        None => _ = env.insert(name.into(), value.into()),
+    }
 }
 
 /// The caller's own CA bundles, which matter only on the host's network.

@@ -19,7 +19,8 @@ const DEEPEST: usize = 256;
 const LONGEST_PATH: usize = 3500;
 
 /// Why a path is hidden.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "kebab-case")]
 pub(crate) enum Reason {
     DefaultPattern,
     UserPattern,
@@ -27,8 +28,8 @@ pub(crate) enum Reason {
     Alias,
     /// It could not be scanned.
     Unscannable,
-    /// It holds a toolchain's credentials.
-    Toolchain,
+    /// It holds a toolchain's login, or a value that is brokered.
+    Credential,
     Store,
     OtherRuns,
 }

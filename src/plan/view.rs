@@ -27,7 +27,7 @@ pub(crate) struct View {
 }
 
 impl View {
-    /// `secrets` are the toolchains' credential files. With `find_sockets`, no folder is skipped.
+    /// `secrets` are further files to hide. With `find_sockets`, no folder is skipped.
     pub(super) fn survey(
         basis: &Basis,
         grants: Grants,
@@ -36,6 +36,7 @@ impl View {
     ) -> Result<Self> {
         let mut found = scan(basis, &grants, find_sockets, &HashSet::new());
         hide_link_targets(&mut found.hidden);
+        found.hidden.extend(existing(secrets.iter().cloned(), Reason::Credential));
         let aliased = aliased_inodes(&found.hidden);
         if !aliased.is_empty() {
             let aliases = scan(basis, &grants, false, &aliased).hidden;
@@ -49,7 +50,6 @@ impl View {
             };
             hidden.reason != Reason::UserPattern && grants.list.iter().any(granted)
         };
-        found.hidden.extend(existing(secrets.iter().cloned(), Reason::Toolchain));
         found.hidden.retain(|hidden| !is_credential(hidden));
         found.hidden.extend(existing([super::scratch_base(&basis.caller)], Reason::OtherRuns));
         for (path, kind) in basis.caller.data_dirs().map(|dir| real_path(&dir)) {

@@ -17,7 +17,7 @@ pub(crate) struct Inherited {
     /// The index of the last user pattern that matched a folder above.
     user_match: Option<usize>,
     /// A folder above matched a default pattern.
-    default_match: bool,
+    pub default_match: bool,
     /// A folder above is one that the default patterns leave alone.
     pub spared: bool,
 }

@@ -121,26 +121,6 @@ impl Sandbox {
             _ => says_credentials(path) || says_credentials(real),
         }
     }
-
-    /// Opens a path, relative to the project, if a run under this policy could read it.
-    #[cfg(feature = "mcp")]
-    pub(crate) fn check_readable(&self, path: impl AsRef<Path>) -> Result<std::fs::File> {
-        let path = path.as_ref();
-        let real = real_path(&self.project().unwrap_or(Path::new("/")).join(path)).0;
-        let view = crate::plan::policy_view(&self.basis)?;
-        if view.grants.governing(&real).is_none() {
-            return Err(Error::new(
-                ErrorKind::Denied,
-                format!("{} lies in no grant", path.display()),
-            )
-            .with_help("name a path in the project, or in a folder that the policy grants"));
-        }
-        if view.hiding(&real).is_some() || view.scrubbed.iter().any(|(config, _)| *config == real) {
-            return Err(hidden_error(path, &real));
-        }
-        crate::plan::open_real(&real)
-            .map_err(|errno| Error::io(format_args!("open {}", path.display()), errno))
-    }
 }
 
 /// An argument, and what follows its first `=` or `@`, as in `--file=PATH`.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Prepared, Sandbox};
+use crate::explain::{Observer, advise};
 use crate::plan::{AskedLimits, asked_limits, millis};
 use crate::supervise::{Input, Io, Started, failure};
 use crate::sys::signals::SignalQueue;
@@ -173,11 +174,20 @@ impl<'a> Run<'a> {
         }
         #[cfg(feature = "proxy")]
         let proxy = self.start_proxy(&mut prepared, &mut started)?;
-        let Prepared { plan, resources, .. } = &prepared;
+        let Prepared { plan, resources, layout, .. } = &prepared;
+        let explained = plan.confinement.as_ref().filter(|_| self.explains);
+        let observer = explained
+            .map(|confinement| Observer::attach(started.keeper.pid, confinement.given))
+            .transpose()?;
+        let mut observed = None;
+        let on_end = || observed = observer.map(Observer::finish);
         let mut outcome =
-            started.finish(plan, resources, &mut self.io, &sandbox.redactor, || ())?;
+            started.finish(plan, resources, &mut self.io, &sandbox.redactor, on_end)?;
         #[cfg(feature = "proxy")]
         outcome.denials.extend(proxy.into_iter().flat_map(|proxy| proxy.finish()));
+        observed
+            .into_iter()
+            .for_each(|observed| advise(observed, &sandbox.basis, plan, layout, &mut outcome));
         outcome.credentials = sandbox.credentials.names();
         outcome.notes.extend(prepared.fallback.iter().chain(&sandbox.basis.notes).cloned());
         outcome.notes.extend(self.note_on_closed_network(&outcome));

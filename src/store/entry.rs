@@ -197,7 +197,15 @@ impl<'a> Writer<'a> {
         let mut line = 1;
         for Chunk { range, title, is_code } in &content.chunks {
             let body = &content.bytes[range.clone()];
-            let row = passages.insert(params![ROW_STRIDE, entry, content.part, line, is_code, title, body])?;
+            let row = passages.insert(params![
+                ROW_STRIDE,
+                entry,
+                content.part,
+                line,
+                is_code,
+                title,
+                body
+            ])?;
             let text = searchable(body);
             words.execute(params![row, title, text])?;
             trigrams.execute(params![row, text])?;

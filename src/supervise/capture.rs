@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use crate::Output;
 
-pub(super) struct Capture {
+pub(crate) struct Capture {
     keep: usize,
     head: Vec<u8>,
     tail: VecDeque<u8>,

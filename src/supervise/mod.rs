@@ -23,9 +23,10 @@ use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
 pub use cancel::Cancel;
+pub(crate) use capture::Capture;
 pub(crate) use cgroup::Cgroups;
 pub(crate) use scratch::{Scratch, reclaim_scratch};
-pub(crate) use watch::catch_signals;
+pub(crate) use watch::{catch_signals, ending_signals};
 
 use crate::launch::{Failure, Handover, Keeper, Order, Report, Step, Wiring};
 use crate::plan::{Access, Plan, open_real};

@@ -23,18 +23,21 @@ const FOREGROUND_CHECK: Duration = Duration::from_millis(200);
 /// The first of these reaches the payload, and the second kills it.
 const ENDING_SIGNALS: [i32; 4] = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT];
 
+/// Under nohup a run is meant to outlive the terminal.
+pub(crate) fn ending_signals() -> impl Iterator<Item = i32> {
+    ENDING_SIGNALS
+        .into_iter()
+        .filter(|&signal| signal != libc::SIGHUP || !signals::is_ignored(signal))
+}
+
 /// Takes over the signals that [`Watch`] handles, for the whole process. Call it before any thread
 /// is started.
 pub(crate) fn catch_signals() -> rustix::io::Result<SignalQueue> {
-    // Under nohup the run is meant to outlive the terminal.
-    let ending = ENDING_SIGNALS
-        .into_iter()
-        .filter(|&signal| signal != libc::SIGHUP || !signals::is_ignored(signal));
     let others =
         [libc::SIGUSR1, libc::SIGUSR2, libc::SIGALRM, libc::SIGWINCH, libc::SIGTSTP, libc::SIGCONT];
     // Blocked, these two turn a background job's use of the terminal into an error instead of a stop.
     Mask::of([libc::SIGTTIN, libc::SIGTTOU]).block();
-    SignalQueue::new(Mask::of(ending.chain(others)))
+    SignalQueue::new(Mask::of(ending_signals().chain(others)))
 }
 
 /// Why the supervisor ended a run.

@@ -9,6 +9,7 @@ pub(crate) mod confine;
 pub(crate) mod host;
 pub(crate) mod process;
 pub(crate) mod signals;
+pub(crate) mod trace;
 
 use rustix::io::{Errno, Result};
 
