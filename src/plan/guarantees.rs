@@ -42,7 +42,8 @@ fn standing(guarantee: Guarantee, view: &View, given: Circumstances) -> Standing
         | Guarantee::FileWrite
         | Guarantee::Syscalls => (false, true),
         Guarantee::FileMetadata | Guarantee::Processes => (false, namespaces),
-        Guarantee::HiddenFiles => (view.unhid_any, true),
+        // Only a mount can put a copy without the token in the place of git's configuration.
+        Guarantee::HiddenFiles => (view.unhid_any, namespaces || view.scrubbed.is_empty()),
         Guarantee::ProtectedPaths => (
             false,
             namespaces
