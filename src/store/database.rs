@@ -59,7 +59,9 @@ impl Database {
         if let (Some(project), None) = (project, schema::get::<Vec<u8>>(&db, Meta::Project)?) {
             schema::set(&db, Meta::Project, project.as_os_str().as_bytes())?;
         }
-        Ok(Self { db, tenancy: Some(tenancy) })
+        let mut database = Self { db, tenancy: Some(tenancy) };
+        database.resume_purge(folder);
+        Ok(database)
     }
 
     /// Runs `work` on one snapshot. With `Immediate` it may write, and does so wholly or not at all.

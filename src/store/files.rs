@@ -113,6 +113,8 @@ pub(super) fn open(path: &Path, flags: OFlags) -> io::Result<File> {
 pub(super) struct TextFile {
     pub bytes: Vec<u8>,
     pub stamp: String,
+    /// Its device and inode, if it has other names.
+    pub shared: Option<(u64, u64)>,
 }
 
 impl TextFile {
@@ -137,8 +139,13 @@ impl TextFile {
         if bytes.iter().take(SNIFFED).any(|&byte| byte == 0) {
             return Err(Error::invalid(format!("{name} is a binary file")));
         }
-        Ok(Self { bytes: bytes.to_vec(), stamp: stamp(&metadata) })
+        let shared = shared_inode(&metadata);
+        Ok(Self { bytes: bytes.to_vec(), stamp: stamp(&metadata), shared })
     }
+}
+
+pub(super) fn shared_inode(file: &Metadata) -> Option<(u64, u64)> {
+    (file.nlink() > 1).then(|| (file.dev(), file.ino()))
 }
 
 fn stamp(file: &Metadata) -> String {

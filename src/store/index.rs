@@ -13,7 +13,7 @@ use super::chunk::Format;
 use super::entry::{self, Content, Kind, NewEntry, Part, Time, Writer};
 use super::fault::Attempt;
 use super::files::{self, FileState, TextFile};
-use super::walk::{self, Listing, Selection, Skipped};
+use super::walk::{self, HiddenInodes, Listing, Selection, Skipped};
 use super::{Store, check_session_name, instructions, secrets};
 use crate::outcome::new_id;
 use crate::redact::Redactor;
@@ -31,8 +31,6 @@ pub(crate) struct Label<'a> {
     pub session: Option<&'a str>,
     /// Text replaces earlier text of this source in the same session. A file's default is its path.
     pub source: Option<&'a str>,
-    /// The ID of a run that the content is found and purged with.
-    pub run: Option<&'a str>,
     /// By default it is detected.
     pub format: Option<Format>,
 }
@@ -119,7 +117,7 @@ impl Store {
             let listing = walk::list(&self.files, &real, selection)?;
             self.index_folder(&real, listing, label, redactor)
         } else if selection.permits.is_none_or(|permits| permits(&real)) {
-            self.store_one(&self.read_document(&real, label, redactor)?)
+            self.store_one(&self.read_document(&real, label, &HiddenInodes::default(), redactor)?)
         } else {
             Err(files::denied(format!("a permission rule refuses {}", real.display())))
         };
@@ -135,9 +133,9 @@ impl Store {
     ) -> Result<IndexReport> {
         let Listing { files, skipped, is_cut_short: truncated } = listing;
         let mut report = IndexReport { skipped, truncated, ..IndexReport::default() };
-        let (mut batch, mut bytes) = (Vec::new(), 0);
+        let (mut batch, mut bytes, hidden) = (Vec::new(), 0, HiddenInodes::default());
         for (at, path) in files.iter().enumerate() {
-            match self.read_document(path, label, redactor) {
+            match self.read_document(path, label, &hidden, redactor) {
                 Ok(document) => {
                     bytes += document.content.bytes.len();
                     batch.push(document);
@@ -199,10 +197,16 @@ impl Store {
         &self,
         real: &Path,
         label: &Label,
+        hidden: &HiddenInodes,
         redactor: &Redactor,
     ) -> Result<Document> {
         let name = self.files.label(real);
         let file = TextFile::read(real, &name)?;
+        if file.shared.is_some_and(|inode| hidden.contains(&self.files, inode)) {
+            return Err(files::denied(format!(
+                "{name} is another name of a file that is hidden by the policy"
+            )));
+        }
         let mut label = *label;
         if instructions::is_instruction_file(&self.files.project, real) {
             label = Label { format: label.format, ..Label::default() };
@@ -260,10 +264,9 @@ pub(super) struct Document {
     kind: Kind,
     session: Option<String>,
     source: String,
-    run: Option<String>,
     path: Option<Vec<u8>>,
     stamp: Option<String>,
-    /// Whether it takes the place of one with the same session, source, run and path.
+    /// Whether it takes the place of one with the same session, source and path.
     replaces: bool,
     digest: [u8; 32],
     content: Content,
@@ -284,7 +287,6 @@ impl Document {
             kind: if label.session.is_some() { Kind::Document } else { Kind::Memory },
             session: label.session.map(clean),
             source: clean(label.source.unwrap_or(default_source)),
-            run: label.run.map(str::to_owned),
             path: None,
             stamp: None,
             replaces: true,
@@ -298,7 +300,7 @@ impl Document {
     }
 
     fn store(&self, writer: &mut Writer) -> Attempt<Indexed> {
-        let Self { kind, session, source, run, path, stamp, digest, content, .. } = self;
+        let Self { kind, session, source, path, stamp, digest, content, .. } = self;
         let (id, row, change) = match self.predecessor(writer)? {
             Some((id, row, true)) => (id, row, Change::Unchanged),
             earlier => {
@@ -306,8 +308,8 @@ impl Document {
                     entry::delete(writer.db, "e.id = ?", &[row])?;
                 }
                 let name = new_id();
-                let (session, run) = (session.as_deref(), run.as_deref());
-                let entry = NewEntry { name: &name, kind: *kind, session, source, run };
+                let session = session.as_deref();
+                let entry = NewEntry { name: &name, kind: *kind, session, source, run: None };
                 let row = writer.add(&entry, std::slice::from_ref(content))?;
                 (name, row, if earlier.is_some() { Change::Replaced } else { Change::Added })
             }
@@ -332,9 +334,8 @@ impl Document {
             return Ok(None);
         }
         let sql = "SELECT name, id, digest IS ? FROM entries
-                   WHERE session IS ? AND source = ? AND path IS ? AND run IS ? AND kind = ?";
-        let values =
-            params![self.digest, self.session, self.source, self.path, self.run, self.kind];
+                   WHERE session IS ? AND source = ? AND path IS ? AND kind = ?";
+        let values = params![self.digest, self.session, self.source, self.path, self.kind];
         Ok(writer.db.prepare_cached(sql)?.query_row(values, |row| row.try_into()).optional()?)
     }
 }

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use rusqlite::OptionalExtension;
 
 use super::files::FileState;
+use super::walk::HiddenInodes;
 use super::{Label, Store};
 use crate::redact::Redactor;
 
@@ -28,7 +29,8 @@ impl Store {
     pub(super) fn remember_instructions(&mut self, redactor: &Redactor) {
         for name in INSTRUCTION_FILES {
             if let Some(path) = self.outdated(name)
-                && let Ok(document) = self.read_document(&path, &Label::default(), redactor)
+                && let Ok(document) =
+                    self.read_document(&path, &Label::default(), &HiddenInodes::default(), redactor)
             {
                 let _ = self.store_one(&document);
             }

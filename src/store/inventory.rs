@@ -91,8 +91,7 @@ impl ProjectInventory {
 
     fn open_and_read(&mut self, folder: &Folder) -> Attempt<()> {
         let Some(tenancy) = folder.enter()? else { return Ok(()) };
-        let mut database = Database::open(folder, tenancy, None)?;
-        database.resume_purge(folder);
+        let database = Database::open(folder, tenancy, None)?;
         database.transact(TransactionBehavior::Deferred, |db| self.read(db))
     }
 

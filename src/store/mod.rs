@@ -31,7 +31,6 @@ use std::time::Duration;
 
 use rusqlite::{Connection, TransactionBehavior};
 
-pub(crate) use self::chunk::Format;
 use self::database::{Database, LARGEST_LOG};
 pub(crate) use self::entry::{Kind, Part, Time};
 use self::fault::Attempt;
@@ -89,8 +88,7 @@ impl Store {
         files: Files,
         policy: &Policy,
     ) -> Result<Self> {
-        let mut database = database.map_err(|fault| fault.explain(&folder.database()))?;
-        database.resume_purge(&folder);
+        let database = database.map_err(|fault| fault.explain(&folder.database()))?;
         let retention = last!(policy, Retention).copied().flatten();
         let quota = last!(policy, StoreQuota).copied().unwrap_or(Some(DEFAULT_QUOTA));
         Ok(Self { folder, database, files, retention, quota })

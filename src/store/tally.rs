@@ -3,10 +3,8 @@
 use rusqlite::{Connection, ToSql};
 use serde::Serialize;
 
-use super::Store;
 use super::entry::{Kind, Time};
 use super::fault::Attempt;
-use crate::Result;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
 pub(crate) struct Tally {
@@ -84,11 +82,5 @@ impl Contents {
             (Some(name), Some(last)) if last.name == name => last.tally.add(&tally),
             (Some(name), _) => self.sessions.push(SessionTally { name, tally }),
         }
-    }
-}
-
-impl Store {
-    pub fn contents(&mut self) -> Result<Contents> {
-        self.read(|db, _| Contents::count(db, "TRUE", &[]))
     }
 }

@@ -1,5 +1,7 @@
 //! Lists the files of a folder that are to be indexed. It follows no link.
 
+use std::cell::OnceCell;
+use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
@@ -84,10 +86,9 @@ impl Walk<'_> {
             if name != ".git"
                 && !self.listing.is_cut_short
                 && self.is_selected(&path, kind.is_dir())
+                && let Err(reason) = self.take(&path, kind, depth)
             {
-                if let Err(reason) = self.take(&path, kind, depth) {
-                    self.listing.skipped.push(Skipped { path: self.files.label(&path), reason });
-                }
+                self.listing.skipped.push(Skipped { path: self.files.label(&path), reason });
             }
         }
         self.gitignores.pop();
@@ -139,6 +140,34 @@ impl Walk<'_> {
     fn is_dependency(&self, folder: &Path) -> bool {
         let is_spared = |folder: &Path| self.files.judge(folder, true).inherited.spared;
         !self.selection.no_ignore && is_spared(folder) && !folder.parent().is_some_and(is_spared)
+    }
+}
+
+/// The project's hidden files that have other names. They are sought only when it matters.
+#[derive(Default)]
+pub(super) struct HiddenInodes(OnceCell<HashSet<(u64, u64)>>);
+
+impl HiddenInodes {
+    pub fn contains(&self, files: &Files, inode: (u64, u64)) -> bool {
+        self.0.get_or_init(|| Self::seek(files)).contains(&inode)
+    }
+
+    fn seek(files: &Files) -> HashSet<(u64, u64)> {
+        let (mut inodes, mut folders) = (HashSet::new(), vec![files.project.clone()]);
+        while let Some(folder) = folders.pop() {
+            for (name, kind) in entries(&folder).unwrap_or_default() {
+                let path = folder.join(name);
+                let verdict = files.judge(&path, kind.is_dir());
+                if kind.is_dir() && (verdict.hidden || !verdict.inherited.spared) {
+                    folders.push(path);
+                } else if verdict.hidden {
+                    inodes.extend(
+                        path.symlink_metadata().ok().as_ref().and_then(files::shared_inode),
+                    );
+                }
+            }
+        }
+        inodes
     }
 }
 

@@ -46,15 +46,18 @@ fn a_hidden_file_is_refused_by_any_spelling() {
     world.mkdir("sub");
     symlink(".env", world.project.join("notes.txt")).unwrap();
     symlink("plain.txt", world.project.join(".env.local")).unwrap();
+    fs::hard_link(world.project.join(".env"), world.project.join("sub/twin")).unwrap();
     let absolute = world.project.join(".env").display().to_string();
     let outside = ["../outside/.aws/config", "../outside/vendor/app/.env"];
-    for path in [".env", "./.env", "sub/../.env", "notes.txt", ".env.local", &absolute]
+    for path in [".env", "./.env", "sub/../.env", "notes.txt", ".env.local", "sub/twin", &absolute]
         .iter()
         .chain(&outside)
     {
         world.ask(&format!("index {path}")).fails(2, "is hidden by the policy");
     }
-    world.ask("index ../outside/.aws").fails(1, "found nothing to index");
+    for folder in ["sub", "../outside/.aws"] {
+        world.ask(&format!("index {folder}")).fails(1, "found nothing to index");
+    }
     assert!(!world.is_on_disk("canary"));
 }
 

@@ -82,12 +82,8 @@ impl Args {
         let setting = self.store.setting(&flags)?;
         let (redactor, mut store) = (redactor(&setting)?, setting.open()?);
         let format = self.format.as_deref().map(str::parse).transpose()?;
-        let label = Label {
-            session: self.session.as_deref(),
-            source: self.source.as_deref(),
-            format,
-            run: None,
-        };
+        let label =
+            Label { session: self.session.as_deref(), source: self.source.as_deref(), format };
         let (include, exclude) = (self.include.clone(), self.exclude.clone());
         let selection =
             Selection { include, exclude, no_ignore: self.no_ignore, ..Selection::default() };

@@ -3,7 +3,6 @@ use std::path::Path;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use super::seeded;
 use crate::store::chunk::{Format, LARGEST, LONGEST_TITLE, split};
 
 fn titles(text: &str, format: Format, cap: usize) -> Vec<String> {
@@ -50,7 +49,7 @@ fn json_value() -> impl Strategy<Value = Value> {
 }
 
 proptest! {
-    #![proptest_config(seeded(400))]
+    #![proptest_config(crate::text::seeded_cases())]
 
     #[test]
     fn any_bytes_are_covered_under_the_cap(bytes in prop::collection::vec(any::<u8>(), 0..400), cap in 4..80usize) {

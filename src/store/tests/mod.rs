@@ -6,14 +6,8 @@ mod queries;
 mod recording;
 mod tokens;
 
-use proptest::test_runner::{Config, RngSeed};
-
 use super::*;
 use crate::redact::Redactor;
-
-fn seeded(cases: u32) -> Config {
-    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
-}
 
 /// An empty project, and a data folder of its own.
 struct Scratch {

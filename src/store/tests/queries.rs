@@ -4,6 +4,8 @@ use proptest::prelude::*;
 use proptest::test_runner::TestRunner;
 
 use super::*;
+use crate::store::chunk::Format;
+use crate::text::seeded_cases;
 
 fn hostile_text() -> impl Strategy<Value = String> {
     let syntax = [
@@ -20,7 +22,7 @@ fn any_text_is_a_valid_query() {
     let scratch = Scratch::new();
     let store = RefCell::new(scratch.open());
     note(&mut store.borrow_mut(), "the İ ß 語 🦀 was \"running\" AND rank\0 NEAR(title: 100%)\r\n");
-    let checked = TestRunner::new(seeded(400)).run(
+    let checked = TestRunner::new(seeded_cases()).run(
         &(hostile_text(), any::<bool>(), 0..40usize),
         |(query, exact, excerpt_bytes)| {
             let found =
@@ -47,7 +49,7 @@ fn any_text_is_a_valid_query() {
 fn any_stored_text_is_found_by_itself() {
     let scratch = Scratch::new();
     let store = RefCell::new(scratch.open());
-    let checked = TestRunner::new(seeded(150)).run(&hostile_text(), |text| {
+    let checked = TestRunner::new(seeded_cases()).run(&hostile_text(), |text| {
         let mut store = store.borrow_mut();
         let label = Label { source: Some("only"), format: Some(Format::Text), ..Label::default() };
         store
