@@ -27,6 +27,8 @@ pub(crate) struct Basis {
     /// The project, and what `read` and `write` name.
     pub grants: Grants,
     pub notes: Vec<String>,
+    /// The files that brokered values came from.
+    pub withheld: Vec<PathBuf>,
     pub(super) account: Account,
 }
 
@@ -43,6 +45,7 @@ impl Basis {
             project: None,
             grants: Grants::default(),
             notes: Vec::new(),
+            withheld: Vec::new(),
         };
         let start = basis.grant_project()?;
         for (rule, origin) in basis.policy.clone().rules() {

@@ -119,7 +119,9 @@ pub(super) fn check_without_mounts(view: &View, given: Circumstances) -> Result<
             .find(|grant| grant.access == Access::Write && within(&hidden.path, &grant.path));
         let Some(grant) = writable else { continue };
         let unhide = match hidden.reason {
-            Reason::Store | Reason::Credential | Reason::Unscannable => String::new(),
+            Reason::Store | Reason::Toolchain | Reason::Brokered | Reason::Unscannable => {
+                String::new()
+            }
             _ => format!(
                 ", or give it up with --unhide {}",
                 shell_word(&globset::escape(&hidden.path.to_string_lossy()))

@@ -248,12 +248,7 @@ fn survey(
     grants.add_supplies(credentials, &Source::Credential);
     grants.add_supplies(toolchains, &Source::Toolchain);
     let find_sockets = given.namespaces && given.landlock_abi < 9;
-    let view = View::survey(
-        basis,
-        grants,
-        &[&*toolchains.hidden, &credentials.hidden].concat(),
-        find_sockets,
-    )?;
+    let view = View::survey(basis, grants, &toolchains.hidden, find_sockets)?;
     if !given.namespaces {
         guarantees::check_without_mounts(&view, given)?;
     }

@@ -28,8 +28,10 @@ pub(crate) enum Reason {
     Alias,
     /// It could not be scanned.
     Unscannable,
-    /// It holds a toolchain's login, or a value that is brokered.
-    Credential,
+    /// It holds a toolchain's credentials.
+    Toolchain,
+    /// A brokered value came from it.
+    Brokered,
     Store,
     OtherRuns,
 }

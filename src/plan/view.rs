@@ -27,7 +27,7 @@ pub(crate) struct View {
 }
 
 impl View {
-    /// `secrets` are further files to hide. With `find_sockets`, no folder is skipped.
+    /// `secrets` are the toolchains' credential files. With `find_sockets`, no folder is skipped.
     pub(super) fn survey(
         basis: &Basis,
         grants: Grants,
@@ -36,7 +36,8 @@ impl View {
     ) -> Result<Self> {
         let mut found = scan(basis, &grants, find_sockets, &HashSet::new());
         hide_link_targets(&mut found.hidden);
-        found.hidden.extend(existing(secrets.iter().cloned(), Reason::Credential));
+        found.hidden.extend(existing(secrets.iter().cloned(), Reason::Toolchain));
+        found.hidden.extend(existing(basis.withheld.iter().cloned(), Reason::Brokered));
         let aliased = aliased_inodes(&found.hidden);
         if !aliased.is_empty() {
             let aliases = scan(basis, &grants, false, &aliased).hidden;
@@ -48,7 +49,8 @@ impl View {
             let granted = |grant: &Grant| {
                 grant.source == Source::Credential && within(&hidden.path, &grant.path)
             };
-            hidden.reason != Reason::UserPattern && grants.list.iter().any(granted)
+            !matches!(hidden.reason, Reason::UserPattern | Reason::Brokered)
+                && grants.list.iter().any(granted)
         };
         found.hidden.retain(|hidden| !is_credential(hidden));
         found.hidden.extend(existing([super::scratch_base(&basis.caller)], Reason::OtherRuns));

@@ -49,7 +49,7 @@ impl Sandbox {
         let (caller, host) = (Caller::current(), Host::probe());
         #[cfg(feature = "rules")]
         let (policy, permissions) = admission::load_permissions(policy, &caller)?;
-        let basis = Basis::new(policy, caller, &host)?;
+        let mut basis = Basis::new(policy, caller, &host)?;
         admission::check_features(&basis)?;
         let asked = basis.policy.asked_mode();
         check_options(&basis, if asked == Mode::Auto { Mode::Isolated } else { asked })?;
@@ -57,6 +57,7 @@ impl Sandbox {
             host.landlock_abi()?;
         }
         let credentials = Credentials::resolve(&basis.policy, &basis.caller)?;
+        basis.withheld = credentials.withheld_files();
         reclaim_scratch(&basis.caller);
         Ok(Self {
             redactor: credentials.redactor()?,
