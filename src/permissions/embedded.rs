@@ -8,7 +8,7 @@ use super::escape;
 use super::table::Words;
 use crate::text::shell_word;
 
-/// How far into a call its arguments are sought, which keeps nested calls from taking square time.
+/// How far into a call its arguments are sought.
 const MOST_TOKENS: usize = 256;
 /// Stands for an argument that is no literal.
 const UNKNOWN: &str = "$_";
@@ -47,21 +47,28 @@ enum Token<'a> {
     Mark(char),
 }
 
-/// Hands `found` each command in `code`, as shell code, for as long as it returns true.
-pub(super) fn search(language: &str, code: &str, mut found: impl FnMut(&str) -> bool) {
+/// Tells `found` of each call in `code`, for as long as it returns true: its command as shell code,
+/// if that is spelled out, and how many bytes were read ahead to find it.
+pub(super) fn search(
+    language: &str,
+    code: &str,
+    mut found: impl FnMut(Option<String>, usize) -> bool,
+) {
     let Some(syntax) = TABLE.languages.iter().find(|syntax| syntax.names.has(language)) else {
         return;
     };
     let mut tokens = Tokens { syntax, rest: code, in_call: false };
     while let Some(token) = tokens.next() {
-        let command = match token {
-            Token::Command(text) => Some(escape::decode(text)),
-            Token::Name(name) => syntax
-                .skipped_arguments(name)
-                .and_then(|skipped| Tokens { in_call: true, ..tokens }.call(skipped)),
-            _ => None,
+        let goes_on = match token {
+            Token::Command(text) => found(Some(escape::decode(text)), 0),
+            Token::Name(name) => syntax.skipped_arguments(name).is_none_or(|skipped| {
+                let mut ahead = Tokens { in_call: true, ..tokens };
+                let command = ahead.call(skipped);
+                found(command, tokens.rest.len() - ahead.rest.len())
+            }),
+            _ => true,
         };
-        if command.is_some_and(|command| !found(&command)) {
+        if !goes_on {
             return;
         }
     }
@@ -179,7 +186,7 @@ impl<'a> Tokens<'a> {
     }
 
     /// The command in the call whose name was just read.
-    fn call(mut self, skipped: usize) -> Option<String> {
+    fn call(&mut self, skipped: usize) -> Option<String> {
         let mut arguments = self.arguments()?;
         for _ in 0..MOST_TOKENS {
             let mut tokens = self.by_ref().take(MOST_TOKENS);
@@ -220,7 +227,7 @@ impl<'a> Tokens<'a> {
             Token::Mark('(') => 0,
             // Ruby, Perl and Elixir need no parentheses.
             Token::Text(_) | Token::List(_) => 1,
-            _ => return None,
+            _ => return self.next().and(None),
         };
         let has_parentheses = depth == 0;
         let mut arguments = Arguments::default();

@@ -92,6 +92,7 @@ impl Survey {
             return;
         }
         let script = shell::parse(code, place.depth);
+        self.spent += script.reread;
         let counts = |flaw: &Flaw| !place.is_guess || !matches!(flaw, Flaw::Syntax { .. });
         self.flaw = self.flaw.take().or(script.flaw.filter(counts));
         self.phrases.extend(script.phrases);
@@ -104,8 +105,10 @@ impl Survey {
 
     fn other(&mut self, language: &str, code: &str, place: Place) {
         let place = Place { depth: place.depth + 1, is_guess: true, is_inline: false, ..place };
-        embedded::search(language, code, |command| {
-            self.shell(command, place);
+        embedded::search(language, code, |command, bytes_read| {
+            if self.afford(bytes_read, place) {
+                command.iter().for_each(|command| self.shell(command, place));
+            }
             self.flaw.is_none()
         });
     }
@@ -246,7 +249,6 @@ fn called(name: &str, arguments: &[Word]) -> String {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
     use crate::language::Language;
@@ -260,11 +262,7 @@ mod tests {
     ];
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: RngSeed::Fixed(7),
-            failure_persistence: None,
-            ..ProptestConfig::default()
-        })]
+        #![proptest_config(crate::text::seeded_cases())]
 
         #[test]
         fn no_text_panics_or_hides_a_command_before_it(

@@ -41,6 +41,11 @@ fn code_that_doubles_at_each_level_is_refused() {
     let world = world_with(json!({"deny": ["Bash(rm *)"]}));
     let code = "eval \"$(".repeat(30) + &"a".repeat(10_000) + &")\"".repeat(30);
     assert_eq!(decision(&judge(&world, "shell", code)), "deny");
+    let in_document = |code, level| format!("$((a $(cat <<E{level}\n{code}\nE{level}\n)) )");
+    let code = (0..15).fold("a".repeat(10_000), in_document);
+    assert_eq!(decision(&judge(&world, "shell", code)), "deny");
+    let code = "exec(\"\n//\"/*\n".repeat(50_000);
+    assert_eq!(decision(&judge(&world, "javascript", code)), "deny");
 }
 
 #[test]

@@ -9,6 +9,7 @@ mod commands;
 mod embedded;
 mod limits;
 mod paths;
+mod runs;
 mod samples;
 mod settings;
 

@@ -1,7 +1,7 @@
 //! Groups, loops, conditions and functions.
 
-use super::Input;
 use super::cursor::{Parsed, Parser};
+use super::{Flaw, Input, LONGEST};
 
 impl Parser<'_> {
     /// Reads a compound command and its redirections, if one starts here.
@@ -47,6 +47,11 @@ impl Parser<'_> {
         self.balanced('(', ')')?;
         if self.eat(")") {
             return Ok(true);
+        }
+        // The parser of a here-document starts afresh, so nested ones could still double the work.
+        self.script.reread += self.at - start;
+        if self.script.reread > LONGEST {
+            return Err(Flaw::TooDeep);
         }
         self.not_arithmetic.insert(start);
         self.script.commands.truncate(commands);

@@ -70,6 +70,8 @@ pub(super) struct Script {
     pub phrases: Vec<String>,
     /// What stopped the parser. The commands before it are listed, because a shell runs them.
     pub flaw: Option<Flaw>,
+    /// How many bytes were read as arithmetic and then again as commands.
+    pub reread: usize,
 }
 
 /// Parses a script that is already `depth` levels deep.
