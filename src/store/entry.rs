@@ -217,9 +217,19 @@ impl<'a> Writer<'a> {
     }
 }
 
-/// A passage as it is indexed and quoted.
+/// A passage as it is indexed and quoted. Colour codes go, as each would join the word after it.
 pub(super) fn searchable(body: &[u8]) -> String {
-    String::from_utf8_lossy(body).replace('\0', " ").replace("\r\n", "\n")
+    let text = String::from_utf8_lossy(body).replace('\0', " ").replace("\r\n", "\n");
+    let mut pieces = text.split("\x1b[");
+    let mut plain = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let command = piece.trim_start_matches(|c: char| c.is_ascii_digit() || c == ';');
+        match command.strip_prefix(['m', 'K']) {
+            Some(rest) => plain.push_str(rest),
+            None => plain.extend(["\x1b[", piece]),
+        }
+    }
+    plain
 }
 
 /// Deletes the entries `e` that meet `condition`. Their bytes stay in the files until a purge.

@@ -26,7 +26,7 @@ fn stems_substrings_and_typos_are_found_and_highlighted() {
     let world = world_with(&[
         ("a", "Él said: the workers were Connecting to the café"),
         ("b", "call useEffectOnce() when a => b, see 日本語の設定"),
-        ("c", "the Kubernetes configuration"),
+        ("c", "the \x1b[1;32mKubernetes\x1b[0m configuration"),
     ]);
     for (query, source, matched, marked) in [
         ("connections", "a", "all-words", "Connecting"),
