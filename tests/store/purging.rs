@@ -238,6 +238,19 @@ fn nothing_is_left_in_merged_segments_or_of_replaced_text() {
     }
 }
 
+#[test]
+fn nothing_is_left_in_free_pages() {
+    let world = World::new();
+    world.put("--session s", "text");
+    let db = rusqlite::Connection::open(world.database()).unwrap();
+    db.execute("UPDATE entries SET stamp = ?", ["canary".repeat(200_000)]).unwrap();
+    db.execute("UPDATE entries SET stamp = NULL", []).unwrap();
+    drop(db);
+    assert!(world.is_on_disk("canary"));
+    world.ask("purge session s --confirm").ok();
+    assert!(!world.is_on_disk("canary"));
+}
+
 /// The control: the scan sees what a mere deletion leaves in the indexes.
 #[test]
 fn a_deletion_that_is_no_purge_leaves_traces() {
