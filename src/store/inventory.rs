@@ -116,6 +116,7 @@ impl ProjectInventory {
 
 impl Store {
     /// This project's files, and its counts by session.
+    #[cfg_attr(not(feature = "mcp"), allow(dead_code, reason = "only the MCP server asks"))]
     pub fn stats(&mut self) -> Result<ProjectInventory> {
         let mut inventory = ProjectInventory::default();
         self.read(|db, _| inventory.read(db))?;

@@ -32,7 +32,9 @@ use std::time::Duration;
 use rusqlite::{Connection, TransactionBehavior};
 
 use self::database::{Database, LARGEST_LOG};
-pub(crate) use self::entry::{Kind, Part, Time};
+#[cfg(feature = "mcp")]
+pub(crate) use self::entry::Part;
+pub(crate) use self::entry::{Kind, Time};
 use self::fault::Attempt;
 pub(crate) use self::files::FileState;
 use self::files::Files;
