@@ -36,12 +36,16 @@ impl Credentials {
         let in_variables = variable(KEY_ID).is_some();
         // A role's profile may hold the keys that assume it, which have other rights.
         if !in_variables && stored("role_arn").is_some() {
-            return Err(preset.not_set("aws", caller));
+            return Err(preset.lacking(format!("the AWS profile `{profile}` is a role"), caller));
         }
         let key = |name| if in_variables { variable(name) } else { stored(name) };
         let secret = request.value()?.or_else(|| key(SECRET));
         let (Some(key_id), Some(secret)) = (key(KEY_ID), secret) else {
-            return Err(preset.not_set("aws", caller));
+            return Err(match in_variables {
+                true => preset.lacking(format!("{KEY_ID} is set, and {SECRET} is not"), caller),
+                false if files.is_empty() => preset.not_set("aws", caller),
+                false => preset.lacking(format!("the AWS profile `{profile}` lacks a key"), caller),
+            });
         };
 
         let mut swap = |name, value: &Secret| {

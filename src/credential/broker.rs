@@ -119,7 +119,13 @@ impl Credentials {
         for (variable, value) in &values {
             placeholders.push(self.broker_variable(request, &hosts, variable, value)?);
         }
-        let token = placeholders.first().ok_or_else(|| preset.not_set(&spec.name, caller))?;
+        let token = placeholders.first().ok_or_else(|| match files.is_empty() {
+            true => preset.not_set(&spec.name, caller),
+            false => preset.lacking(
+                format!("the files of `{}` hold no token for the brokered host", spec.name),
+                caller,
+            ),
+        })?;
         let user = user.as_deref().unwrap_or("__token__");
         let fill = |template: &str, host: &str| {
             template.replace("{host}", host).replace("{token}", token).replace("{user}", user)

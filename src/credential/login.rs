@@ -64,7 +64,7 @@ pub(super) fn parse_yaml(text: &str, name: &str) -> Result<Yaml> {
 /// Every `key = value` of an INI file, with its section.
 fn ini_entries(text: &str) -> impl Iterator<Item = (&str, &str, &str)> {
     let mut section = "";
-    text.lines().map(str::trim).filter(|line| !line.starts_with(['#', ';'])).filter_map(
+    text.split(['\r', '\n']).map(str::trim).filter(|line| !line.starts_with(['#', ';'])).filter_map(
         move |line| {
             if let Some(heading) = line.strip_prefix('[') {
                 section = heading.split(']').next().unwrap_or_default().trim();

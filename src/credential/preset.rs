@@ -113,15 +113,18 @@ impl Preset {
         Ok(found)
     }
 
-    /// The error for a preset of which the caller has no part. It lists where was looked.
+    /// The error for a preset of which the caller has no part. Its help lists the places.
     pub fn not_set(&self, name: &str, caller: &Caller) -> Error {
+        self.lacking(format!("the credential `{name}` is not set"), caller)
+    }
+
+    pub fn lacking(&self, message: String, caller: &Caller) -> Error {
         let variables = self.all_secrets().chain(&self.socket).cloned();
         let files = self.files.iter().filter_map(|location| location.original(caller));
         let places: Vec<_> =
             variables.chain(files.map(|(path, _)| path.display().to_string())).collect();
         let hint = self.hint.as_ref().map(|hint| format!("; {hint}")).unwrap_or_default();
-        Error::invalid(format!("the credential `{name}` is not set"))
-            .with_help(format!("it is taken from {}{hint}", places.join(", ")))
+        Error::invalid(message).with_help(format!("it is taken from {}{hint}", places.join(", ")))
     }
 }
 

@@ -339,6 +339,39 @@ fn presets_broker_the_logins_in_their_tools_files() {
 }
 
 #[test]
+fn a_login_that_cannot_be_brokered_is_refused_with_its_cause() {
+    let site = Site::new();
+    let keys = "[default]\raws_access_key_id = EXAMPLEKEYID\raws_secret_access_key = example-key\r";
+    let kubeconfig = "{current-context: a, contexts: [{name: a, context: {cluster: c, user: u}}],
+        clusters: [{name: c, cluster: {}}], users: [{name: u, user: {exec: {command: plugin}}}]}";
+    let cases = [
+        ("aws", ".aws/credentials", format!("{keys}role_arn = reader"), "`default` is a role"),
+        ("aws", ".aws/credentials", keys.replace("example-key", ""), "`default` lacks a key"),
+        (
+            "npm",
+            ".npmrc",
+            "//b.test/:_authToken=for-another".into(),
+            "no token for the brokered host",
+        ),
+        ("kube", ".kube/config", kubeconfig.into(), "runs no login plugin"),
+    ];
+    site.world.write(
+        site.world.home.join(".cargo/credentials.toml"),
+        "[registry]\ntoken = \"canary-cargo\"",
+    );
+    site.sh("--broker cargo=a.test", "true").fails(125, "no token for the brokered host");
+    assert!(
+        site.sh("--broker cargo", "echo $CARGO_REGISTRY_TOKEN")
+            .ok()
+            .starts_with("fumehood_placeholder")
+    );
+    for (preset, file, content, cause) in cases {
+        site.world.write(site.world.home.join(file), content);
+        site.sh(&format!("--broker {preset}=a.test"), "true").fails(125, cause);
+    }
+}
+
+#[test]
 fn a_presets_host_follows_the_tools_own_setting() {
     if !have(&["curl"]) {
         return;
