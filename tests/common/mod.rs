@@ -50,6 +50,12 @@ pub fn eventually(what: &str, mut happened: impl FnMut() -> bool) {
     }
 }
 
+/// Where worlds are made. A project usually lies outside the folders that a run has its own of, so
+/// this is one too where the user can write there.
+fn base() -> &'static str {
+    if is_root() && Path::new("/srv").is_dir() { "/srv" } else { "/var/tmp" }
+}
+
 /// A scratch HOME, project and TMPDIR, owned by one user and removed afterwards.
 pub struct World {
     dir: tempfile::TempDir,
@@ -66,17 +72,17 @@ pub struct World {
 impl World {
     /// A world of the user who runs the tests.
     pub fn new() -> Self {
-        Self::build("/var/tmp", None)
+        Self::build(base(), None)
     }
 
     /// A world of a user who is not root.
     pub fn ordinary() -> Self {
-        Self::build("/var/tmp", is_root().then_some(NOBODY))
+        Self::build(base(), is_root().then_some(NOBODY))
     }
 
     /// A world of root, and one of an ordinary user.
     pub fn each_user() -> Vec<Self> {
-        Self::each_user_under("/var/tmp")
+        Self::each_user_under(base())
     }
 
     pub fn each_user_under(base: &str) -> Vec<Self> {
@@ -97,18 +103,22 @@ impl World {
         for folder in [&world.home, &world.project, &world.tmp, &world.outside] {
             world.mkdir(folder);
         }
-        if uid.is_some() {
-            // The checkout may be closed to that user. `cp` writes the copy, because a file that
-            // this process has open for writing while another thread forks cannot be executed.
-            let copy = root.join("fumehood");
-            if fs::hard_link(&world.binary, &copy).is_err() {
-                assert!(
-                    Command::new("cp").arg(&world.binary).arg(&copy).status().unwrap().success()
-                );
-            }
-            world.binary = copy;
-        }
+        world.binary = world.install(&world.binary);
         world
+    }
+
+    /// A path by which this world's user can run `program`, to whom the checkout may be closed.
+    pub fn install(&self, program: &Path) -> PathBuf {
+        if self.uid.is_none() {
+            return program.to_owned();
+        }
+        let copy = self.outside.with_file_name(program.file_name().unwrap());
+        // `cp` writes the copy, because a file that this process has open for writing while
+        // another thread forks cannot be executed.
+        if !copy.exists() && fs::hard_link(program, &copy).is_err() {
+            assert!(Command::new("cp").arg(program).arg(&copy).status().unwrap().success());
+        }
+        copy
     }
 
     pub fn root(&self) -> &Path {
