@@ -57,6 +57,10 @@ pub(crate) fn line_at(bytes: &[u8], offset: usize) -> usize {
 
 /// Escapes whatever could drive a terminal or reorder its text. Newlines and tabs stay.
 pub(crate) fn printable(text: &str) -> Cow<'_, str> {
+    escape_controls(text, |c| c.escape_default().collect())
+}
+
+pub(crate) fn escape_controls(text: &str, escape: impl Fn(char) -> String) -> Cow<'_, str> {
     let is_unsafe = |c: char| {
         (c.is_control() && c != '\n' && c != '\t')
             || matches!(c, '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}')
@@ -66,7 +70,7 @@ pub(crate) fn printable(text: &str) -> Cow<'_, str> {
     }
     let mut escaped = String::with_capacity(text.len());
     for c in text.chars() {
-        if is_unsafe(c) { escaped.extend(c.escape_default()) } else { escaped.push(c) }
+        if is_unsafe(c) { escaped.push_str(&escape(c)) } else { escaped.push(c) }
     }
     Cow::Owned(escaped)
 }

@@ -195,7 +195,8 @@ impl Results for Printer {
             serde_json::to_value(outcome).map_err(|cause| Error::io("write JSON", cause))?;
         result["run_id"] = std::mem::replace(&mut result["id"], id.clone());
         result["line"] = line.into();
-        let write = || io::stdout().lock().write_all(format!("{result}\n").as_bytes());
+        let result = print::to_json(&result)? + "\n";
+        let write = || io::stdout().lock().write_all(result.as_bytes());
         let written =
             if io::stdout().is_terminal() { self.progress.suspend(write) } else { write() };
         written.map_err(|cause| Error::io("write a result", cause))?;

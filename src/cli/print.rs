@@ -18,9 +18,10 @@ pub(crate) fn line(text: impl Display) -> Result<()> {
     }
 }
 
-/// One line of JSON.
+/// One line of JSON. The controls above ASCII are escaped too, because terminals obey some of them.
 pub(crate) fn to_json(value: &impl Serialize) -> Result<String> {
-    serde_json::to_string(value).map_err(|cause| Error::io("write JSON", cause))
+    let json = serde_json::to_string(value).map_err(|cause| Error::io("write JSON", cause))?;
+    Ok(text::escape_controls(&json, |c| format!("\\u{:04x}", c as u32)).into_owned())
 }
 
 pub(crate) fn json(value: &impl Serialize) -> Result<()> {

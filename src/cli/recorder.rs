@@ -30,7 +30,7 @@ impl Recorder {
 
 #[cfg(feature = "store")]
 fn warn(error: crate::Error) {
-    super::print::error(&error.at("the run is not recorded"));
+    super::print::error(&error.at("--session"));
 }
 
 #[cfg(not(feature = "store"))]

@@ -29,7 +29,7 @@ pub(crate) const NEW_ROOT: &CStr = c"/proc/root";
 /// The overlay's upper layer, in the stage.
 pub(crate) const UPPER: &str = "upper";
 pub(super) const PRIVATE: &str = "/fumehood";
-const SHARED_TEMP: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
+pub(super) const SHARED_TEMP: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
 const WRITABLE: u64 = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
 const READ_ONLY: u64 = WRITABLE | MOUNT_ATTR_RDONLY;
 /// A device still works on a read-only mount, and its mode on the host cannot be changed.

@@ -1,7 +1,8 @@
 //! What a run sees of the host's files: its grants, less what is hidden or protected in them.
 
 use std::collections::HashSet;
-use std::os::unix::fs::MetadataExt;
+use std::fs::DirBuilder;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::FileType;
@@ -10,7 +11,9 @@ use super::Basis;
 use super::git::{self, Protection};
 use super::grants::{Access, Grant, Grants, Source};
 use super::paths::{real_path, within};
+use super::root::SHARED_TEMP;
 use super::scan::{Findings, Hidden, Reason, Scan};
+use crate::caller::Caller;
 use crate::{Error, Result};
 
 #[derive(Default)]
@@ -53,14 +56,7 @@ impl View {
                 && grants.list.iter().any(granted)
         };
         found.hidden.retain(|hidden| !is_credential(hidden));
-        found.hidden.extend(existing([super::scratch_base(&basis.caller)], Reason::OtherRuns));
-        for (path, kind) in basis.caller.data_dirs().map(|dir| real_path(&dir)) {
-            if let Some(grant) = grants.list.iter().find(|grant| within(&grant.path, &path)) {
-                return Err(Error::invalid(format!("cannot grant {}: no run may see fumehood's store", grant.path.display()))
-                    .with_help("read it with `fumehood history`, or keep the store elsewhere with FUMEHOOD_DATA_DIR"));
-            }
-            found.hidden.push(Hidden { path, kind, reason: Reason::Store });
-        }
+        found.hidden.extend(own_data(&basis.caller, &grants)?);
         let mut hidden = found.hidden;
         hidden.retain(|hidden| grants.list.iter().any(|grant| within(&hidden.path, &grant.path)));
         hidden.sort_by(|one, other| one.path.cmp(&other.path));
@@ -84,6 +80,28 @@ impl View {
             .filter(|_| self.hiding(path).is_none())
             .map(|grant| grant.access)
     }
+}
+
+/// The folders of fumehood itself: the stores, and the private folders of other runs.
+fn own_data(caller: &Caller, grants: &Grants) -> Result<Vec<Hidden>> {
+    let (path, kind) = real_path(&super::scratch_base(caller));
+    let mut hidden = vec![Hidden { path, kind, reason: Reason::OtherRuns }];
+    for (index, (path, mut kind)) in caller.data_dirs().map(|dir| real_path(&dir)).enumerate() {
+        if let Some(grant) = grants.list.iter().find(|grant| within(&grant.path, &path)) {
+            return Err(Error::invalid(format!("cannot grant {}: no run may see fumehood's store", grant.path.display()))
+                .with_help("read it with `fumehood history`, or keep the store elsewhere with FUMEHOOD_DATA_DIR"));
+        }
+        // Where Landlock cannot hide it, it takes a mask, and only what exists can be masked.
+        let is_in_temp = SHARED_TEMP.iter().any(|temp| within(&path, temp));
+        let needs_mask =
+            grants.governing(&path).is_some_and(|grant| grant.access != Access::Read || is_in_temp);
+        if index == 0 && kind.is_none() && needs_mask {
+            let made = DirBuilder::new().recursive(true).mode(0o700).create(&path);
+            kind = made.ok().map(|()| FileType::Directory);
+        }
+        hidden.push(Hidden { path, kind, reason: Reason::Store });
+    }
+    Ok(hidden)
 }
 
 fn existing(
@@ -120,20 +138,25 @@ fn scan(basis: &Basis, grants: &Grants, find_sockets: bool, aliased: &HashSet<u6
     // The user's absolute patterns reach into the trees that are otherwise left alone.
     scan.thorough = false;
     for base in patterns.absolute_bases().filter(|base| base.parent().is_some()) {
-        let unscanned = grants.list.iter().filter(|grant| !grant.is_scanned());
-        for root in unscanned.filter_map(|grant| innermost(base, &grant.path)) {
-            let (root, Some(kind)) = real_path(root) else { continue };
-            let verdict = patterns.judge_path(&root, &root, kind == FileType::Directory);
+        let trees = grants.list.iter().filter(|grant| !grant.is_scanned());
+        // The base itself may be a link into such a tree.
+        for root in trees
+            .filter_map(|grant| innermost(base, &grant.path))
+            .chain(base.is_symlink().then_some(base))
+        {
+            let Ok(stat) = root.symlink_metadata() else { continue };
+            let verdict = patterns.judge_path(root, root, stat.is_dir());
             if verdict.hidden && verdict.by_user {
+                let kind = Some(FileType::from_raw_mode(stat.mode()));
                 scan.found.hidden.push(Hidden {
-                    path: root,
-                    kind: Some(kind),
+                    path: root.to_owned(),
+                    kind,
                     reason: Reason::UserPattern,
                 });
-            } else if kind == FileType::Directory {
+            } else if stat.is_dir() {
                 let mut above = verdict.inherited;
                 above.spared = true;
-                scan.tree(&root, above);
+                scan.tree(root, above);
             }
         }
     }

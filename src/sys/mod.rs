@@ -6,6 +6,8 @@
 #[cfg(feature = "compare")]
 pub(crate) mod attempt;
 pub(crate) mod confine;
+#[cfg(feature = "mcp")]
+pub(crate) mod heap;
 pub(crate) mod host;
 pub(crate) mod process;
 pub(crate) mod signals;

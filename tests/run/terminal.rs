@@ -78,7 +78,10 @@ fn bash_has_job_control_resizing_and_ctrl_c() {
         screen.expect("24 80\r\njob2");
         screen.press("\x1a");
         screen.expect("Stopped");
-        screen.press("fg\rping\r");
+        screen.press("fg\r");
+        screen.expect("exec cat'\r\n");
+        screen.expect("exec cat'\r\n");
+        screen.press("ping\r");
         screen.expect("ping\r\n");
         screen.expect("ping\r\n");
         screen.press("\x03");
@@ -116,8 +119,9 @@ fn a_python_repl_survives_any_number_of_ctrl_c() {
 
 #[test]
 fn a_second_ctrl_c_kills_a_program_that_holds_on() {
+    let world = World::new();
     let mut screen = Screen::open(
-        &World::new(),
+        &world,
         "run sh -c 'trap \"echo handled\" INT; echo ready; for i in $(seq 300); do sleep 0.2; done'",
     );
     screen.expect("ready");

@@ -161,3 +161,26 @@ fn no_run_sees_or_changes_a_store_inside_its_project() {
     run("--mode isolated -w .", "rm -rf target/data; mv target moved");
     world.cli("search canary").env("FUMEHOOD_DATA_DIR", &data).ran().ok();
 }
+
+#[test]
+fn no_run_sees_a_store_that_is_made_while_it_runs_or_takes_its_place() {
+    for mode in ["isolated", "confined", "passthrough"] {
+        let world = World::new();
+        let share = world.mkdir(world.home.join(".local/share")).display().to_string();
+        let code = format!("echo ready; read go; grep -raq canary {share}");
+        let mut run = world.snippet(&format!("--mode {mode} -r {share}"), "shell", &code);
+        let mut run =
+            run.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+        std::io::Read::read_exact(run.stdout.as_mut().unwrap(), &mut [0; 6]).unwrap();
+        world.put("", "canary");
+        drop(run.stdin.take());
+        assert_eq!(run.wait().unwrap().success(), mode == "passthrough", "{mode}");
+    }
+    let world = World::new();
+    let share = world.mkdir(world.home.join(".local/share")).display().to_string();
+    world.sh(
+        &format!("--mode isolated -w {share}"),
+        &format!("ln -s /var/tmp {share}/fumehood; touch {share}/ran"),
+    );
+    assert!(Path::new(&share).join("ran").exists() && !world.data().is_symlink());
+}

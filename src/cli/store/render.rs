@@ -15,15 +15,7 @@ pub(super) fn json(fields: &impl Serialize) -> Result<()> {
         #[serde(flatten)]
         fields: T,
     }
-    // JSON allows the controls above ASCII as they are, and terminals obey some of them.
-    let mut safe = String::new();
-    for c in print::to_json(&Versioned { schema: 1, fields })?.chars() {
-        match text::printable(c.encode_utf8(&mut [0; 4])) {
-            std::borrow::Cow::Borrowed(_) => safe.push(c),
-            std::borrow::Cow::Owned(_) => safe.push_str(&format!("\\u{:04x}", c as u32)),
-        }
-    }
-    print::line(safe)
+    print::json(&Versioned { schema: 1, fields })
 }
 
 /// Text that must not pass for more than one line of a listing.
