@@ -1,11 +1,12 @@
 //! A recipe in the making: what every language's recipe is written with.
 
+use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::shebang::Shebang;
-use super::{Recipe, Snippet, Step, Surroundings, Toolchains};
+use super::{Language, Recipe, Snippet, Step, Surroundings, Toolchains};
 use crate::supplies::Supplies;
 use crate::{Error, ErrorKind, Result, text};
 
@@ -21,6 +22,8 @@ pub(super) struct Draft<'a> {
     pub code: Vec<u8>,
     pub compile: Vec<Step>,
     pub supplies: Supplies,
+    /// Where its files go.
+    folder: PathBuf,
     /// Whether `code` says more than the user's own file.
     is_wrapped: bool,
 }
@@ -28,14 +31,29 @@ pub(super) struct Draft<'a> {
 impl<'a> Draft<'a> {
     pub fn new(snippet: &'a Snippet<'a>, at: &'a Surroundings<'a>) -> Result<Self> {
         let name = snippet.in_place.map_or("the snippet".into(), Path::to_string_lossy);
-        let code = with_unix_line_endings(text::without_bom(snippet.code, &name)?);
+        let code = text::without_bom(snippet.code, &name)?;
+        if code.ends_with(b"\r") && !code.contains(&b'\n') && code.trim_ascii_end().contains(&b'\r')
+        {
+            let message = format!("{name} ends its lines with carriage returns alone");
+            return Err(Error::invalid(message).with_help("save it with LF or CRLF line endings"));
+        }
+        let code = with_unix_line_endings(code);
         let mut supplies = Supplies::default();
         // As a variable, the path needs no quoting in any language.
         if let Some(input) = snippet.input_file {
             supplies.set("FILE_CONTENT_PATH", input);
         }
         let toolchains = Toolchains::discover(at);
-        Ok(Self { snippet, at, toolchains, code, compile: Vec::new(), supplies, is_wrapped: false })
+        Ok(Self {
+            snippet,
+            at,
+            toolchains,
+            code,
+            compile: Vec::new(),
+            supplies,
+            folder: at.layout.code.clone(),
+            is_wrapped: false,
+        })
     }
 
     pub fn finish(self, run: Step) -> Recipe {
@@ -121,7 +139,7 @@ impl<'a> Draft<'a> {
 
     /// A path in the run's folder for code: `snippet` and then `suffix`.
     pub fn path(&self, suffix: &str) -> PathBuf {
-        self.at.layout.code.join(format!("{STEM}{suffix}"))
+        self.folder.join(format!("{STEM}{suffix}"))
     }
 
     pub fn write(&mut self, suffix: &str, content: impl Into<Vec<u8>>) -> PathBuf {
@@ -144,26 +162,40 @@ impl<'a> Draft<'a> {
         })
     }
 
-    /// Links what lies in `origin` beside the copy, for languages that import relative to a file.
+    /// Rebuilds the way from the project down to `origin` out of links, and puts further files at
+    /// its end, for languages that import relative to a file.
     pub fn link_neighbours(&mut self) {
         let origin = self.origin();
         if !self.toolchains.is_given(origin) {
             return;
         }
-        let entries = fs::read_dir(origin).into_iter().flatten().flatten().take(MAX_NEIGHBOURS);
-        let mut targets: Vec<_> = entries.map(|entry| entry.path()).collect();
-        let packages = origin.ancestors().map(|folder| folder.join("node_modules"));
-        let packages = packages.take_while(|path| self.toolchains.is_given(path));
-        targets.extend({ packages }.find(|path| path.exists()).filter(|p| !targets.contains(p)));
-        for target in targets {
-            // A link named like one of our files would send a compiler's output into the project.
-            let is_ours = |name: &[u8]| {
-                matches!(name.strip_prefix(STEM.as_bytes()), Some([] | [b'.' | b'-', ..]))
-            };
-            if let Some(name) = target.file_name().filter(|name| !is_ours(name.as_bytes())) {
-                self.supplies.links.push((self.at.layout.code.join(name), target));
-            }
+        let top = self.at.project.filter(|project| origin.starts_with(project)).unwrap_or(origin);
+        let mut real = top.to_owned();
+        if top != origin {
+            self.folder = self.path("-project");
         }
+        for name in origin.iter().skip(top.iter().count()) {
+            self.link_entries(&real, |entry| entry != name);
+            real.push(name);
+            self.folder.push(name);
+        }
+        // A link named like one of our files would send a compiler's output into the project.
+        self.link_entries(&real, |entry| {
+            !matches!(entry.as_bytes().strip_prefix(STEM.as_bytes()), Some([] | [b'.' | b'-', ..]))
+        });
+    }
+
+    fn link_entries(&mut self, real: &Path, is_wanted: impl Fn(&OsStr) -> bool) {
+        let entries = fs::read_dir(real).into_iter().flatten().flatten().take(25 * MAX_NEIGHBOURS);
+        // In a crowded folder, most files are data. Modules are linked first.
+        let mut names: Vec<_> =
+            entries.map(|entry| entry.file_name()).filter(|name| is_wanted(name)).collect();
+        names.sort_by_cached_key(|name| {
+            Path::new(name).extension().is_some() && Language::of_file(name.as_ref(), b"").is_none()
+        });
+        let links =
+            names.iter().take(MAX_NEIGHBOURS).map(|name| (self.folder.join(name), real.join(name)));
+        self.supplies.links.extend(links);
     }
 }
 

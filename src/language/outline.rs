@@ -51,6 +51,8 @@ impl Outline {
     /// Splits the top level. An item ends with a `;` or a line, and takes in a `{` that follows it.
     pub fn items(&self) -> Vec<Item<'_>> {
         let (mut items, mut start, mut depth) = (Vec::new(), None, 0_usize);
+        // Looking past the same blank lines again and again would take quadratic time.
+        let mut looked_to = 0;
         for (offset, c) in self.text.char_indices() {
             if c.is_whitespace() && start.is_none() {
                 continue;
@@ -65,7 +67,10 @@ impl Outline {
                 && match c {
                     ';' => true,
                     '}' => self.after(offset + 1).starts_with(is_word),
-                    '\n' => !self.after(offset).starts_with('{'),
+                    '\n' if offset >= looked_to => {
+                        looked_to = self.text.len() - self.after(offset).len();
+                        !self.after(offset).starts_with('{')
+                    }
                     _ => false,
                 };
             if ends || offset + 1 == self.text.len() {
@@ -210,7 +215,15 @@ mod tests {
         assert_eq!(kinds, [(true, None), (false, None), (false, None), (false, Some("p"))]);
     }
 
+    #[test]
+    fn a_million_blank_lines_are_passed_once() {
+        let code = format!("int f(){}{{}}", "\n".repeat(1_000_000));
+        assert_eq!(Outline::new(code.as_bytes(), Language::C).items().len(), 1);
+    }
+
     proptest! {
+        #![proptest_config(crate::text::seeded_cases())]
+
         #[test]
         fn any_code_keeps_its_offsets(code in r#"[a-c"'`/*\\(){}#@rR;é \n]{0,60}"#, language in 0..Language::ALL.len()) {
             let outline = Outline::new(code.as_bytes(), Language::ALL[language]);

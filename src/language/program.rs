@@ -25,13 +25,11 @@ pub(crate) fn program_recipe(
     let path = if program.as_bytes().contains(&b'/') {
         toolchains.at_path(&at.workdir.join(program))?
     } else {
-        toolchains.find(program)?.ok_or_else(|| not_on_path(program, at))?
+        toolchains.find(program)?.ok_or_else(|| not_on_path(program, &mut toolchains, at))?
     };
     let start = read_start(&path, FIRST_LINE_LIMIT).unwrap_or_default();
     let run = match Shebang::parse(&start) {
         Some(shebang) => script_step(&mut toolchains, &path, &shebang)?,
-        // As a shell does with a script that has no `#!` line.
-        None if !start.is_empty() && !start.contains(&0) => Step::new("/bin/sh").arg(&path),
         // A program that looks for its own files by its name must not meet a shim on the way.
         None if toolchains.has_bypassed_shims_for(&path) => Step::new(path),
         None => Step { program: path, argv: vec![program.to_owned()] },
@@ -40,14 +38,16 @@ pub(crate) fn program_recipe(
 }
 
 fn script_step(toolchains: &mut Toolchains, script: &Path, shebang: &Shebang) -> Result<Step> {
-    let interpreter = toolchains.interpreter(shebang.program, Some(script))?.ok_or_else(|| {
+    let interpreter = toolchains.interpreter(shebang.program, Some(script))?;
+    // `env` has options that we do not read, and reports a missing program itself.
+    if !shebang.is_damaged && (interpreter.is_some() || !shebang.program.contains('/')) {
+        return Ok(Step::new(script));
+    }
+    let interpreter = interpreter.ok_or_else(|| {
         let message =
             format!("{} needs {}, which was not found", script.display(), shebang.program);
         Error::new(ErrorKind::NotFound, message).with_help("install it, or change the #! line")
     })?;
-    if !shebang.is_damaged {
-        return Ok(Step::new(script));
-    }
     let step = Step::new(interpreter).args(&shebang.args);
     Ok(match Language::of_interpreter(shebang.name()) {
         Some(Language::Shell) => step.args(["-c", RUN_CLEANED]).arg(script),
@@ -55,7 +55,14 @@ fn script_step(toolchains: &mut Toolchains, script: &Path, shebang: &Shebang) ->
     })
 }
 
-fn not_on_path(program: &OsStr, at: &Surroundings) -> Error {
+fn not_on_path(program: &OsStr, toolchains: &mut Toolchains, at: &Surroundings) -> Error {
+    let folders = std::env::split_paths(at.caller.var("PATH").unwrap_or_default());
+    let file = folders
+        .map(|folder| folder.join(program))
+        .find(|file| file.is_absolute() && file.is_file());
+    if let Some(Err(not_executable)) = file.map(|file| toolchains.at_path(&file)) {
+        return not_executable;
+    }
     let name = program.display();
     let help = if !program.is_empty() && at.workdir.join(program).is_file() {
         format!("for the file in this folder, write ./{name}")

@@ -41,11 +41,13 @@ static std::string FILE_CONTENT = [] {
 
 pub fn c(draft: &mut Draft) -> Result<Step> {
     let mut compiler = Step::new(draft.runtime()?).args(["-x", "c"]);
+    let mut for_fragment = vec!["-D_GNU_SOURCE="];
+    for_fragment.extend(includes(C_HEADERS));
     if draft.has_input() {
         compiler = compiler.arg(draft.write("-input.c", INPUT));
         compiler = compiler.arg("-include").arg(draft.write("-input.h", C_INPUT));
     }
-    Ok(build(draft, compiler, C_HEADERS))
+    Ok(build(draft, compiler, for_fragment))
 }
 
 pub fn cpp(draft: &mut Draft) -> Result<Step> {
@@ -53,17 +55,20 @@ pub fn cpp(draft: &mut Draft) -> Result<Step> {
     if draft.has_input() {
         compiler = compiler.arg("-include").arg(draft.write("-input.h", CPP_INPUT));
     }
-    Ok(build(draft, compiler, CPP_HEADERS))
+    Ok(build(draft, compiler, includes(CPP_HEADERS).collect()))
 }
 
-fn build(draft: &mut Draft, mut compiler: Step, headers: &[&str]) -> Step {
+fn includes(headers: &[&'static str]) -> impl Iterator<Item = &'static str> {
+    headers.iter().flat_map(|header| ["-include", header])
+}
+
+fn build(draft: &mut Draft, mut compiler: Step, for_fragment: Vec<&str>) -> Step {
     draft.drop_shebang();
     let outline = Outline::new(&draft.code, draft.snippet.language);
     if outline.function(&[""], "main").is_none() {
         draft.append(";}");
         draft.insert(outline.after_last(is_declaration), "int main(int argc, char **argv) { ");
-        compiler = compiler.arg("-D_GNU_SOURCE=");
-        compiler = compiler.args(headers.iter().flat_map(|header| ["-include", header]));
+        compiler = compiler.args(for_fragment);
     }
     let source = draft.unwrapped_file().map_or_else(|| draft.copy(), Into::into);
     let binary = draft.path("");

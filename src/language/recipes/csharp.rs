@@ -37,9 +37,7 @@ struct Sdk {
 impl Sdk {
     fn of(dotnet: &Path) -> Option<Self> {
         let real = dotnet.canonicalize().ok()?;
-        // conda's `dotnet` is a script beside lib/dotnet.
-        let roots = [real.parent()?.to_owned(), real.parent()?.with_file_name("lib/dotnet")];
-        let root = roots.into_iter().find(|root| root.join("sdk").is_dir())?;
+        let root = real.parent()?;
         let (sdks, runtimes) = (root.join("sdk"), root.join("shared/Microsoft.NETCore.App"));
         let compiler = sdks.join(newest_version(&sdks, "")?).join("Roslyn/bincore/csc.dll");
         let version = newest_version(&runtimes, "")?;
@@ -84,6 +82,10 @@ fn mono(draft: &mut Draft) -> Result<Step> {
     let (sources, assembly) = (sources(draft, &outline), draft.path(".exe"));
     let mcs = Step::new(mcs).args(["-warn:0", "-unsafe", "-debug", "-codepage:utf8"]);
     draft.compile.push(mcs.arg(format!("-out:{}", assembly.display())).args(sources));
+    // Mono prints its log on stdout, with a line for each thread whose priority it may not set.
+    if draft.at.sandboxed {
+        draft.supplies.set("MONO_LOG_DEST", draft.at.layout.tmp.join("mono.log"));
+    }
     Ok(Step::new(mono).arg("--debug").arg(assembly))
 }
 
@@ -91,7 +93,7 @@ fn mono(draft: &mut Draft) -> Result<Step> {
 /// in .NET, or after them, as in a script.
 fn add_main(draft: &mut Draft, outline: &Outline) {
     let is_member = |item: &Item| item.is_function() || item.type_name().is_some();
-    let start = outline.after_leading(|item| is_using(item) || is_member(item));
+    let start = outline.after_leading(|item| is_header(item) || is_member(item));
     let items = outline.items();
     let end = items.iter().find(|item| item.start > start && is_member(item));
     match end {
@@ -104,11 +106,12 @@ fn add_main(draft: &mut Draft, outline: &Outline) {
     let entry = "static void Main(string[] args) { new Snippet().Run_(args).GetAwaiter().GetResult(); } \
         async Task Run_(string[] args) { ";
     draft.insert(start, entry);
-    draft.insert(outline.after_leading(is_using), "class Snippet { ");
+    draft.insert(outline.after_leading(is_header), "class Snippet { ");
 }
 
-fn is_using(item: &Item) -> bool {
-    item.starts_with_any(&["using"]) && !item.text.contains('(')
+fn is_header(item: &Item) -> bool {
+    let is_statement = item.text.contains('(');
+    item.text.starts_with('#') || (item.starts_with_any(&["using"]) && !is_statement)
 }
 
 fn sources(draft: &mut Draft, outline: &Outline) -> Vec<PathBuf> {

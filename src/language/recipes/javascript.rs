@@ -27,11 +27,16 @@ pub fn typescript(draft: &mut Draft) -> Result<Step> {
         return Ok(run(draft, Step::new(runtime), "ts"));
     }
     let node = draft.require(NODE)?;
-    if let Some(options) = options_to_strip_types(&node) {
+    let version = version_of(&node).unwrap_or_default();
+    if ((22, 7)..(26, 0)).contains(&version) {
+        let options = ["--experimental-transform-types", "--disable-warning=ExperimentalWarning"];
         return Ok(run(draft, Step::new(node).args(options), "ts"));
     }
-    let Some(compiler) = draft.toolchains.find_any(&["tsc", "ts-node"])? else {
-        return Err(draft.missing(draft.snippet.language.spec().runtimes));
+    let compiler = match draft.toolchains.find_any(&["tsc", "ts-node"])? {
+        Some(compiler) => compiler,
+        // From 26 on, Node.js only strips types, and so cannot run an `enum`.
+        None if version.0 >= 26 => return Ok(run(draft, Step::new(node), "ts")),
+        None => return Err(draft.missing(draft.snippet.language.spec().runtimes)),
     };
     // Both come with the `typescript` package. Its transpiler takes a fraction of their time, and
     // needs no declarations of Node's own types.
@@ -87,7 +92,9 @@ fn runnable_file<'a>(
         let before_await = item.text.split_once("await").map(|(before, _)| before);
         before_await.is_some_and(|before| !before.contains("async") && !before.contains("class"))
     });
-    let requires = outline.function(&[""], "require").is_some();
+    let awaits_at_top = awaits_at_top || memchr::memmem::find(&draft.code, b"${await").is_some();
+    let names = ["require", "__dirname", "__filename"];
+    let requires = names.iter().any(|name| outline.find(name).next().is_some());
     let needs_module = is_module || awaits_at_top;
     let fits = if is_in_module_package(file) { !requires } else { !needs_module };
     // Every TypeScript runtime finds out by itself that a file imports.
@@ -110,20 +117,12 @@ fn with_input(draft: &mut Draft, runtime: Step) -> Step {
     }
 }
 
-/// How this Node.js runs TypeScript, if it can. Its headers tell its version.
-fn options_to_strip_types(node: &Path) -> Option<Vec<&'static str>> {
+/// The major and minor version of a Node.js, from its headers.
+fn version_of(node: &Path) -> Option<(u32, u32)> {
     let prefix: PathBuf = node.canonicalize().ok()?.ancestors().nth(2)?.into();
     let header = read_text(&prefix.join("include/node/node_version.h"))?;
     let number = |name: &str| header.split_once(name)?.1.split_whitespace().next()?.parse().ok();
-    let version: (u32, u32) =
-        (number("define NODE_MAJOR_VERSION")?, number("define NODE_MINOR_VERSION")?);
-    match version {
-        (26.., _) => Some(Vec::new()),
-        (23.., _) | (22, 7..) => {
-            Some(vec!["--experimental-transform-types", "--disable-warning=ExperimentalWarning"])
-        }
-        _ => None,
-    }
+    number("define NODE_MAJOR_VERSION").zip(number("define NODE_MINOR_VERSION"))
 }
 
 fn js_string(path: &Path) -> String {

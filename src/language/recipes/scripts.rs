@@ -71,7 +71,7 @@ pub fn perl(draft: &mut Draft) -> Result<Step> {
              our $FILE_CONTENT = do { open my $in, '<', $file_path or die \"$file_path: $!\"; local $/; <$in> }; ",
         );
     }
-    Ok(perl.arg(draft.file_or_copy(draft.unwrapped_file())))
+    Ok(perl.arg(draft.file_or_copy(draft.clean_file())))
 }
 
 pub fn php(draft: &mut Draft) -> Result<Step> {

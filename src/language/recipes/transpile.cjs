@@ -4,7 +4,8 @@ const fs = require('fs');
 const { createRequire } = require('module');
 
 function transpile(fileName) {
-  const ts = createRequire(fs.realpathSync(COMPILER))('typescript');
+  const compiler = fs.realpathSync(COMPILER);
+  const ts = createRequire(compiler)(compiler.endsWith('/typescript/bin/tsc') ? '..' : 'typescript');
   const compilerOptions = {
     module: 'commonjs',
     target: 'es2020',

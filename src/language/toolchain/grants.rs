@@ -194,23 +194,29 @@ impl<'a> Grants<'a> {
         self.supply(real, scan);
     }
 
-    /// Has the links that lead to a visible path made inside too. Returns whether it is visible.
+    /// Has the links that lead to a path made inside too. Returns whether it can be reached there.
     pub fn keep_links(&mut self, path: &Resolved) -> bool {
         let is_visible = self.is_visible(&path.real);
-        let is_system = self.places.is_system(&path.real);
-        let is_reached = path.spelling == path.real
-            || self.resolver.is_untrusted(&path.real)
-            || (is_system && self.places.is_system(&path.spelling));
-        if is_visible && !is_reached && self.at.sandboxed {
-            let is_unscanned =
-                |(tree, scan): &(PathBuf, Scan)| *scan == Scan::No && is_within(&path.real, tree);
-            let is_unscanned = is_system || self.granted.iter().any(is_unscanned);
-            // The project could aim a link at a file that its toolchain's grant leaves out.
-            if !self.supplies.hidden.contains(&path.real) && (is_unscanned || !path.steered) {
-                self.supply(&path.spelling, if is_unscanned { Scan::No } else { Scan::Yes });
-            }
+        let needs_links =
+            is_visible && self.at.sandboxed && !self.resolver.is_untrusted(&path.real);
+        let Some(detour) = path.detour.as_ref().filter(|_| needs_links) else { return is_visible };
+        // The planner follows the detour again. One that the project chose could pass through a
+        // folder that another run can write, and lead somewhere else by then.
+        let is_straight = !detour.iter().any(|part| part == "..");
+        let is_settled = self.places.is_system(detour)
+            || self.places.is_in_store(detour)
+            || self.granted.iter().any(|(tree, _)| is_within(detour, tree));
+        if (path.steered && !(is_straight && is_settled))
+            || self.supplies.hidden.contains(&path.real)
+        {
+            return false;
         }
-        is_visible
+        let is_system = self.places.is_system(&path.real);
+        if !(is_system && self.places.is_system(detour)) {
+            let tree = self.granted.iter().find(|(tree, _)| is_within(&path.real, tree));
+            self.supply(detour, tree.map_or(Scan::No, |(_, scan)| *scan));
+        }
+        true
     }
 
     fn supply(&mut self, path: &Path, scan: Scan) {

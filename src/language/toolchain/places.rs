@@ -17,32 +17,52 @@ pub fn section(name: &'static str) -> impl Iterator<Item = &'static str> {
 pub struct Places {
     /// Canonical.
     home: Option<PathBuf>,
+    spelled_home: Option<PathBuf>,
     moved: Vec<(&'static str, PathBuf)>,
     system: Vec<&'static Path>,
-    /// The folders of shims' versions, each with how deep in it a toolchain lies.
-    found_stores: Vec<(PathBuf, usize)>,
+    broad: Vec<PathBuf>,
+    closed: Vec<PathBuf>,
+    /// Each with how deep in it a toolchain lies.
+    stores: Vec<(PathBuf, usize)>,
 }
 
 impl Places {
     pub fn new(caller: &Caller, resolver: &mut Resolver) -> Self {
-        let home = caller.home().and_then(|home| resolver.resolve(home)).map(|home| home.real);
         let moved = section("moved").filter_map(|entry| {
             let (folder, variable) = entry.split_once('=')?;
             // GOPATH is a list.
             Some((folder, std::env::split_paths(caller.path_var(variable)?).next()?))
         });
-        let system = section("system").map(Path::new).collect();
-        Self { home, moved: moved.collect(), system, found_stores: Vec::new() }
+        let mut this = Self {
+            home: caller.home().and_then(|home| resolver.resolve(home)).map(|home| home.real),
+            spelled_home: caller.home().map(Into::into),
+            moved: moved.collect(),
+            system: section("system").map(Path::new).collect(),
+            broad: Vec::new(),
+            closed: Vec::new(),
+            stores: Vec::new(),
+        };
+        let broad = section("broad").flat_map(|entry| [this.in_home(entry), this.moved(entry)]);
+        this.broad = broad.chain([this.home.clone()]).flatten().collect();
+        this.closed = section("closed").filter_map(|entry| this.in_home(entry)).collect();
+        let stores = section("stores").filter_map(|entry| {
+            let (folder, rest) = entry.split_at(entry.find("/*").unwrap_or(entry.len()));
+            Some((this.locate(folder)?, rest.matches('/').count()))
+        });
+        this.stores = stores.collect();
+        this
     }
 
     /// Where an entry such as `~/.cargo/git` is.
     pub fn locate(&self, entry: &str) -> Option<PathBuf> {
-        let moved =
-            self.moved.iter().find_map(|(folder, place)| match entry.strip_prefix(folder)? {
-                "" => Some(place.clone()),
-                rest => Some(place.join(rest.strip_prefix('/')?)),
-            });
-        moved.or_else(|| self.in_home(entry))
+        self.moved(entry).or_else(|| self.in_home(entry))
+    }
+
+    fn moved(&self, entry: &str) -> Option<PathBuf> {
+        self.moved.iter().find_map(|(folder, place)| match entry.strip_prefix(folder)? {
+            "" => Some(place.clone()),
+            rest => Some(place.join(rest.strip_prefix('/')?)),
+        })
     }
 
     fn in_home(&self, entry: &str) -> Option<PathBuf> {
@@ -58,39 +78,38 @@ impl Places {
 
     /// Whether a folder holds too much to be granted for a toolchain's sake.
     pub fn is_broad(&self, real: &Path) -> bool {
-        let holds = |folder: Option<PathBuf>| folder.is_some_and(|folder| is_within(&folder, real));
-        holds(self.home.clone())
-            || section("broad").any(|entry| match entry.strip_suffix("/*") {
-                Some(parent) => {
-                    real.parent() == Some(Path::new(parent)) || holds(Some(parent.into()))
-                }
-                None => holds(self.in_home(entry)) || holds(self.locate(entry)),
-            })
+        let as_any_sibling = real.with_file_name("*");
+        let is_listed =
+            |broad: &PathBuf| is_within(broad, real) || broad.as_os_str() == as_any_sibling;
+        self.broad.iter().any(is_listed)
     }
 
     pub fn is_closed(&self, real: &Path) -> bool {
-        section("closed")
-            .filter_map(|entry| self.in_home(entry))
-            .any(|closed| is_within(real, &closed))
+        self.closed.iter().any(|closed| is_within(real, closed))
     }
 
     pub fn add_store(&mut self, folder: PathBuf, depth: usize) {
-        self.found_stores.push((folder, depth));
+        self.stores.push((folder, depth));
+    }
+
+    /// Whether a path is spelled as one inside a version manager's store.
+    pub fn is_in_store(&self, path: &Path) -> bool {
+        let in_home = self.spelled_home.as_ref().and_then(|home| path.strip_prefix(home).ok());
+        let in_home = in_home.zip(self.home.as_ref()).map(|(rest, home)| home.join(rest));
+        self.stores.iter().any(|(store, _)| {
+            path.starts_with(store) || in_home.as_ref().is_some_and(|path| path.starts_with(store))
+        })
     }
 
     /// The toolchain in a version manager's store that holds `real`.
     pub fn stored_toolchain(&self, real: &Path, resolver: &mut Resolver) -> Option<PathBuf> {
-        let listed = section("stores").filter_map(|entry| {
-            let (folder, rest) = entry.split_at(entry.find("/*").unwrap_or(entry.len()));
-            Some((self.locate(folder)?, rest.matches('/').count()))
-        });
-        self.found_stores.iter().cloned().chain(listed).find_map(|(folder, depth)| {
+        self.stores.iter().find_map(|(folder, depth)| {
             // Comparing names first spares resolving the stores that cannot match.
             let name = folder.file_name()?;
             real.iter().find(|part| *part == name)?;
-            let store = resolver.resolve(&folder).filter(|store| !store.steered)?.real;
+            let store = resolver.resolve(folder).filter(|store| !store.steered)?.real;
             let below = real.strip_prefix(&store).ok()?.iter().count();
-            real.ancestors().nth(below.checked_sub(depth)?).map(Path::to_owned)
+            real.ancestors().nth(below.checked_sub(*depth)?).map(Path::to_owned)
         })
     }
 }

@@ -10,9 +10,8 @@ const MAX_LINKS: usize = 40;
 #[derive(Debug, Clone)]
 pub struct Resolved {
     pub real: PathBuf,
-    /// A way to `real` with the same trusted links that passes through nothing untrusted, so that
-    /// no run can change where it leads. Meaningless if `real` is itself untrusted.
-    pub spelling: PathBuf,
+    /// The way to `real` from the first link after the last untrusted folder, if there is such a link.
+    pub detour: Option<PathBuf>,
     /// An untrusted file chose the destination.
     pub steered: bool,
 }
@@ -39,30 +38,30 @@ impl<'a> Resolver<'a> {
 
     /// Resolves an absolute path that exists.
     pub fn resolve(&mut self, path: &Path) -> Option<Resolved> {
-        let mut found = Resolved { real: "/".into(), spelling: path.into(), steered: false };
+        let mut found = Resolved { real: "/".into(), detour: None, steered: false };
         let mut pending = Vec::new();
         push_components(&mut pending, path);
-        let mut links = 0;
+        let mut links = 0..MAX_LINKS;
         while let Some(name) = pending.pop() {
-            let was_untrusted = self.is_untrusted(&found.real);
+            let in_untrusted = self.is_untrusted(&found.real);
+            if in_untrusted {
+                found.detour = None;
+            }
             if name == ".." {
                 found.real.pop();
-            } else {
-                // Pushing the root replaces the path.
-                found.real.push(&name);
-                if let Some(target) = self.link_target(&found.real).ok()? {
-                    links += 1;
-                    found.real.pop();
-                    found.steered |= was_untrusted;
-                    push_components(&mut pending, &target);
+                continue;
+            }
+            // Pushing the root replaces the path.
+            found.real.push(&name);
+            if let Some(target) = self.link_target(&found.real).ok()? {
+                links.next()?;
+                found.steered |= in_untrusted;
+                if !in_untrusted && found.detour.is_none() {
+                    let rest = pending.iter().rev().map(OsString::as_os_str);
+                    found.detour = Some(found.real.iter().chain(rest).collect());
                 }
-            }
-            if links > MAX_LINKS {
-                return None;
-            }
-            if was_untrusted && !self.is_untrusted(&found.real) {
-                found.spelling = found.real.clone();
-                found.spelling.extend(pending.iter().rev());
+                found.real.pop();
+                push_components(&mut pending, &target);
             }
         }
         Some(found)

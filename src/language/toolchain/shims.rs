@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use super::files::{newest_version, read_text};
 use super::places::Places;
 use crate::language::Surroundings;
+use crate::{Error, ErrorKind};
 
 /// pyenv and its kin: the manager, and the tool that it manages.
 const SINGLE_TOOL_MANAGERS: &[(&str, &str)] = &[
@@ -17,6 +18,20 @@ const SINGLE_TOOL_MANAGERS: &[(&str, &str)] = &[
     ("nodenv", "node"),
     ("goenv", "go"),
     ("plenv", "perl"),
+];
+
+/// The commands of each tool that must never be taken from another version of it.
+const COMMANDS: &[(&str, &[&str])] = &[
+    ("python", &["python", "python3", "pip", "pip3"]),
+    ("node", &["node", "npm", "npx"]),
+    ("ruby", &["ruby", "gem", "bundle"]),
+    ("go", &["go"]),
+    ("rust", &["rustc", "cargo"]),
+    ("java", &["java", "javac"]),
+    ("elixir", &["elixir", "mix"]),
+    ("perl", &["perl"]),
+    ("php", &["php"]),
+    ("bun", &["bun"]),
 ];
 
 /// mise's files in one folder, the strongest first.
@@ -32,6 +47,10 @@ const MISE_FILES: &[&str] = &[
     ".tool-versions",
 ];
 
+/// Bounds on the work that a project's version files can cause.
+const MAX_TOOLS: usize = 256;
+const MAX_VERSIONS: usize = 16;
+
 /// What stands in for a folder of shims.
 #[derive(Default)]
 pub struct Selection {
@@ -43,7 +62,7 @@ pub struct Selection {
 pub struct Choice {
     pub tool: String,
     versions: Vec<String>,
-    pub origin: String,
+    origin: String,
 }
 
 #[derive(Clone, Copy)]
@@ -90,7 +109,7 @@ impl<'a> Manager<'a> {
     pub fn select(&self, at: &Surroundings, places: &Places) -> Selection {
         let mut selection = Selection::default();
         let mut seen = Vec::new();
-        for choice in self.choices(at, places) {
+        for choice in self.choices(at, places).into_iter().take(MAX_TOOLS) {
             if seen.contains(&choice.tool) {
                 continue;
             }
@@ -98,7 +117,8 @@ impl<'a> Manager<'a> {
             let versions = choice.versions.iter().take_while(|version| *version != "system");
             let installed: Vec<_> =
                 versions.map(|version| self.installed(&choice.tool, version)).collect();
-            if matches!(installed.first(), Some(None)) && installed.iter().all(Option::is_none) {
+            let wants_system = choice.versions.iter().any(|version| version == "system");
+            if !wants_system && installed.iter().all(Option::is_none) {
                 selection.missing.push(choice);
             }
             selection.folders.extend(
@@ -204,25 +224,36 @@ impl Choice {
         versions: impl IntoIterator<Item = &'a str>,
         origin: impl ToString,
     ) -> Self {
-        let versions = versions.into_iter().map(str::to_owned).collect();
+        let versions = versions.into_iter().take(MAX_VERSIONS).map(str::to_owned).collect();
         Self { tool: tool.to_owned(), versions, origin: origin.to_string() }
+    }
+
+    /// Why none of its versions can be used.
+    pub fn error(&self, manager: &str) -> Error {
+        let Self { tool, origin, .. } = self;
+        if self.versions.is_empty() {
+            let message = format!("cannot tell which {tool} version {origin} asks for");
+            return Error::new(ErrorKind::NotFound, message)
+                .with_help("mend its syntax, and save it as UTF-8");
+        }
+        let message = format!("the {tool} version that {origin} asks for is not installed");
+        Error::new(ErrorKind::NotFound, message)
+            .with_help(format!("run `{manager} install` outside the sandbox"))
     }
 }
 
-/// The commands of a tool that must never be taken from another version of it.
 pub fn commands_of(tool: &str) -> &'static [&'static str] {
-    match tool {
-        "python" => &["python", "python3", "pip", "pip3"],
-        "node" | "nodejs" => &["node", "npm", "npx"],
-        "ruby" => &["ruby", "gem", "bundle"],
-        "go" | "golang" => &["go"],
-        "rust" => &["rustc", "cargo"],
-        "java" => &["java", "javac"],
-        "elixir" => &["elixir", "mix"],
-        "perl" => &["perl"],
-        "php" => &["php"],
-        "bun" => &["bun"],
-        _ => &[],
+    COMMANDS
+        .iter()
+        .find(|(name, _)| *name == usual_name(tool))
+        .map_or(&[], |(_, commands)| commands)
+}
+
+fn usual_name(tool: &str) -> &str {
+    match tool.strip_prefix("core:").unwrap_or(tool) {
+        "nodejs" => "node",
+        "golang" => "go",
+        tool => tool,
     }
 }
 
@@ -233,13 +264,16 @@ fn lines_of_words(text: &str) -> impl Iterator<Item = impl Iterator<Item = &str>
 /// The choices in a `.tool-versions` file, or in the `[tools]` of one of mise's.
 fn choices_in(file: &Path) -> Vec<Choice> {
     let Some(text) = read_text(file) else { return Vec::new() };
-    if file.ends_with(".tool-versions") {
+    // UTF-16 would read as the names of tools that nobody has.
+    if file.ends_with(".tool-versions") && !text.contains('\0') {
         let choice = lines_of_words(&text);
         return choice
             .filter_map(|mut words| Some(Choice::new(words.next()?, words, file.display())))
             .collect();
     }
-    let settings: toml::Table = text.parse().unwrap_or_default();
+    let Ok(settings) = text.parse::<toml::Table>() else {
+        return COMMANDS.iter().map(|(tool, _)| Choice::new(tool, [], file.display())).collect();
+    };
     let tools = settings.get("tools").and_then(toml::Value::as_table).into_iter().flatten();
     let choices = tools.map(|(tool, value)| {
         let values = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
@@ -251,9 +285,5 @@ fn choices_in(file: &Path) -> Vec<Choice> {
 }
 
 fn mise_folder_name(tool: &str) -> String {
-    match tool.strip_prefix("core:").unwrap_or(tool) {
-        "nodejs" => "node".to_owned(),
-        "golang" => "go".to_owned(),
-        tool => tool.replace([':', '/'], "-").replace('@', ""),
-    }
+    usual_name(tool).replace([':', '/'], "-").replace('@', "")
 }
