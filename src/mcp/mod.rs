@@ -38,6 +38,7 @@ pub(crate) struct Options {
 
 /// Serves one client on stdin and stdout. `remark` is told what the operator should know.
 pub(crate) fn serve(policy: Policy, options: Options, remark: fn(&str)) -> Result<()> {
+    crate::sys::heap::share_one_arena();
     let ending = CancellationToken::new();
     let server = Arc::new(Server::new(policy, options, ending.clone())?);
     server.ceiling.remarks.iter().for_each(|line| remark(line));

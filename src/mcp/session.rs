@@ -68,6 +68,9 @@ impl Session {
         let (mut store, uses) = slot.take().map_or_else(|| open().map(|store| (store, 0)), Ok)?;
         let done = work(&mut store);
         *slot = (uses < USES_PER_OPENING).then_some((store, uses + 1));
+        if slot.is_none() {
+            crate::sys::heap::release_free_memory();
+        }
         done
     }
 

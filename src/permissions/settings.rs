@@ -88,8 +88,8 @@ pub(crate) fn parse(content: &str, path: &Path) -> Result<Vec<(Rule, Origin)>> {
         return Err(malformed(&format_args!("the key `{key}` is misspelt or out of place")));
     }
     let (path, mut rules): (Arc<Path>, _) = (path.into(), Vec::new());
-    let kinds: [(_, _, fn(String) -> Rule); 3] = [
-        ("allow", lists.allow, Rule::Allow),
+    let kinds = [
+        ("allow", lists.allow, Rule::Allow as fn(String) -> Rule),
         ("ask", lists.ask, Rule::Ask),
         ("deny", lists.deny, Rule::Deny),
     ];

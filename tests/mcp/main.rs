@@ -11,3 +11,4 @@ mod lifecycle;
 mod output;
 mod protocol;
 mod sdk;
+mod soak;
