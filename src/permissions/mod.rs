@@ -9,7 +9,7 @@ mod path_pattern;
 mod rule;
 pub(crate) mod settings;
 mod shell;
-mod survey;
+pub(crate) mod survey;
 mod table;
 mod verdict;
 mod wrapper;

@@ -9,7 +9,7 @@ const BUDGET: usize = 8 * LONGEST;
 
 /// One simple command.
 #[derive(Debug)]
-pub(super) struct Command {
+pub(crate) struct Command {
     /// With its quotes removed, and with the variables that matter before it.
     pub text: String,
     /// The same, with its quotes.
@@ -26,7 +26,7 @@ pub(super) struct Command {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Survey {
+pub(crate) struct Survey {
     pub commands: Vec<Command>,
     pub phrases: Vec<String>,
     /// All of the code, if it is shell.
@@ -68,7 +68,7 @@ impl Survey {
         survey
     }
 
-    pub fn of_program(words: &[Word]) -> Self {
+    pub(super) fn of_program(words: &[Word]) -> Self {
         let mut survey = Self::default();
         survey.command(&[], words, &Feed::default(), Place::default());
         survey

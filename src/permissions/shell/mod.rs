@@ -23,7 +23,7 @@ pub(super) const LONGEST: usize = 1 << 20;
 
 /// Why a script could not be read to its end.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) enum Flaw {
+pub(crate) enum Flaw {
     Syntax { line: usize, problem: String },
     TooDeep,
     TooLong,
