@@ -97,3 +97,6 @@ fn jump(comparison: u32, operand: u32, jump_if_true: u8, jump_if_false: u8) -> I
 fn statement(code: u32, operand: u32) -> Instruction {
     Instruction { code: code as u16, jump_if_true: 0, jump_if_false: 0, operand }
 }
+
+#[cfg(test)]
+mod tests;

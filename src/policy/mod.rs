@@ -5,6 +5,8 @@ pub(crate) mod hidden;
 pub(crate) mod keys;
 mod pattern;
 mod rule;
+#[cfg(test)]
+mod tests;
 pub(crate) mod units;
 mod vocabulary;
 
