@@ -1,4 +1,10 @@
 //! Runs untrusted code on Linux under Landlock, seccomp and namespaces.
+//!
+//! A [`Policy`] says what a run may do, a [`Sandbox`] checks it, and each [`Payload`] that the
+//! sandbox runs gives an [`Outcome`].
+
+#[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
+compile_error!("fumehood runs on Linux, on x86_64 and aarch64");
 
 #[forbid(unsafe_code)]
 mod batch;
@@ -22,6 +28,9 @@ mod credential;
 mod egress;
 #[forbid(unsafe_code)]
 mod error;
+#[cfg(fuzzing)]
+#[forbid(unsafe_code)]
+pub mod fuzz;
 #[forbid(unsafe_code)]
 mod language;
 #[allow(unsafe_code)]
@@ -67,3 +76,7 @@ pub use payload::Payload;
 pub use policy::{Guarantee, Mode, Network, Policy};
 pub use sandbox::{Run, Sandbox};
 pub use supervise::{Cancel, Stream};
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/library.md")]
+struct ManualExamples;

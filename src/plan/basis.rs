@@ -185,6 +185,14 @@ impl Basis {
         self.project.as_ref().is_some_and(outward)
     }
 
+    /// Whether a link in the project leads `named` to a file that no run could read.
+    pub fn is_led_astray(&self, named: &Path) -> bool {
+        let mut resolver = Resolver::default();
+        resolver.resolve(named).is_ok_and(|(real, _)| {
+            self.leaves_project(&resolver, &real) && self.grants.governing(&real).is_none()
+        })
+    }
+
     /// A grant of `/` leaves the run its own /proc, /dev and /tmp.
     fn grant_top_folders(&mut self, access: Access, origin: &Origin) -> io::Result<()> {
         for entry in std::fs::read_dir("/")? {

@@ -24,7 +24,7 @@ pub(crate) struct Protection {
     /// Paths in writable grants that become read-only.
     pub read_only: Vec<PathBuf>,
     /// Guarded paths that do not exist. Nothing can be mounted there without leaving a trace, so
-    /// the supervisor removes what a run makes of them.
+    /// the supervisor moves aside what a run makes of them.
     pub absent: Vec<PathBuf>,
 }
 

@@ -93,6 +93,15 @@ impl Sandbox {
             {
                 return Err(hidden_error(file, &real));
             }
+            if !is_passthrough && self.basis.is_led_astray(file) {
+                let why = format!(
+                    "a link in the project leads {} out to {}",
+                    file.display(),
+                    real.display()
+                );
+                return Err(Error::new(ErrorKind::Denied, why)
+                    .with_help("if you mean that file, name it itself"));
+            }
         }
         for word in payload.argv().iter().filter(|_| is_passthrough).flat_map(|arg| paths_in(arg)) {
             let path = workdir.unwrap_or(Path::new("/")).join(self.caller().expand_home(word));

@@ -18,7 +18,9 @@ pub(super) fn list(stage: BorrowedFd, project: &Path) -> Result<Changes> {
     let upper = force_open(stage, &CString::new(UPPER).map_err(|_| Errno::INVAL)?)?;
     let mut changes = Changes::default();
     compare(upper.as_fd(), open_real(project)?.as_fd(), "", false, &mut changes)?;
-    [&mut changes.added, &mut changes.changed, &mut changes.deleted].map(|paths| paths.sort());
+    [&mut changes.added, &mut changes.changed, &mut changes.deleted]
+        .into_iter()
+        .for_each(|paths| paths.sort());
     Ok(changes)
 }
 

@@ -7,6 +7,7 @@ mod changes;
 pub(crate) mod failure;
 mod inflow;
 mod outflow;
+mod protected;
 mod scratch;
 mod streams;
 mod terminal;
@@ -14,11 +15,8 @@ mod tree;
 mod watch;
 mod watchdog;
 
-use std::ffi::CString;
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::ExitStatusExt;
-use std::path::Path;
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
@@ -29,10 +27,10 @@ pub(crate) use scratch::{Scratch, reclaim_scratch};
 pub(crate) use watch::{catch_signals, ending_signals};
 
 use crate::launch::{Failure, Handover, Keeper, Order, Report, Step, Wiring};
-use crate::plan::{Access, Plan, open_real};
+use crate::plan::{Access, Plan};
 use crate::redact::Redactor;
 use crate::sys::signals::SignalQueue;
-use crate::{Denial, DenialKind, Error, Limit, Outcome, Result, Status};
+use crate::{Error, Limit, Outcome, Result, Status};
 use watch::{End, Stop, Watch};
 use watchdog::{Temp, Watchdog};
 
@@ -178,9 +176,13 @@ impl Started {
                 outflow.finish(&mut io.listener);
         }
         if let Some(stage) = &stage {
-            outcome
-                .denials
-                .extend(plan.view.protection.absent.iter().filter_map(|path| sweep(path)));
+            outcome.denials.extend(
+                plan.view
+                    .protection
+                    .absent
+                    .iter()
+                    .filter_map(|path| protected::set_aside(path, &plan.view, &outcome.id)),
+            );
             list_changes(plan, stage, &mut outcome);
         }
         outcome.usage.wall_ms = begun.elapsed().as_micros() as f64 / 1e3;
@@ -223,22 +225,6 @@ fn account(plan: &Plan, end: End, stop: Option<Stop>, watchdog: &Watchdog) -> Re
         (outcome.exit_code, outcome.signal) = (None, Some(libc::SIGKILL));
     }
     Ok(outcome)
-}
-
-/// Removes a protected path that did not exist before the run.
-fn sweep(path: &Path) -> Option<Denial> {
-    // The run may have made a link of a folder on the way that did not exist either.
-    let (folder, name) = path
-        .ancestors()
-        .find_map(|path| Some((open_real(path.parent()?).ok()?, path.file_name()?)))?;
-    path.symlink_metadata().ok()?;
-    let note = match tree::remove(folder.as_fd(), &CString::new(name.as_bytes()).ok()?) {
-        Ok(()) => "the run made this protected path, and it has been removed".to_owned(),
-        Err(errno) => format!(
-            "the run made this protected path, and it cannot be removed ({errno}); do not run git there"
-        ),
-    };
-    Some(Denial { note: Some(note), ..Denial::new(DenialKind::FileWrite, path.to_string_lossy()) })
 }
 
 fn list_changes(plan: &Plan, stage: &OwnedFd, outcome: &mut Outcome) {

@@ -67,6 +67,8 @@ fn hooks_and_config_cannot_be_written_renamed_or_replaced() {
         "rename .git old && mkdir .git && echo EVIL >.git/config",
         "ln .git/config alias && echo EVIL >>alias",
         "echo EVIL >.git/commondir",
+        "echo EVIL >.git/commondir; chmod 0 .git",
+        "echo EVIL >.git/commondir; chmod 500 .git",
         "echo EVIL >>.git/modules/a/b/config",
         "echo EVIL >>node_modules/dep/.git/config",
         "rename deep old && mkdir -p deep/nested/.git && echo EVIL >deep/nested/.git/config",
@@ -79,7 +81,7 @@ fn hooks_and_config_cannot_be_written_renamed_or_replaced() {
             let is_planted = || {
                 unsandboxed(
                     &world,
-                    "grep -Rqs EVIL .git .husky deep/nested/.git node_modules/dep/.git",
+                    "chmod 755 .git; grep -Rqs --exclude=*.refused-* --exclude-dir=*.refused-* EVIL .git .husky deep/nested/.git node_modules/dep/.git",
                 )
                 .code
                     == 0

@@ -164,6 +164,19 @@ fn confined_refuses_a_writable_grant_that_holds_a_hidden_file() {
 }
 
 #[test]
+fn a_link_in_the_project_does_not_get_another_file_run_and_quoted() {
+    let world = World::new();
+    symlink(
+        world.write(world.home.join("notes"), format!("{CANARY} (")),
+        world.project.join("script.py"),
+    )
+    .unwrap();
+    let run = |mode| world.fumehood(["run", "--mode", mode, "script.py"]).ran();
+    run("passthrough").fails(1, CANARY);
+    run("isolated").fails(125, "a link in the project");
+}
+
+#[test]
 fn a_hidden_file_is_not_run_or_granted_by_accident() {
     let world = World::new();
     world.write(".env", CANARY);
