@@ -111,7 +111,7 @@ impl Pattern {
         Ok(match glob.strip_prefix("**/") {
             _ if glob.starts_with('/') => Scope::Rooted(anchored()?),
             None if !glob.contains('/') => Scope::Tail(vec![Glob::new(glob)?]),
-            Some(tail) if !tail.contains("**") && !tail.contains(['{', '[', '\\']) => {
+            Some(tail) if is_plain_tail(tail) => {
                 Scope::Tail(tail.rsplit('/').map(Glob::new).collect::<Result<_, _>>()?)
             }
             _ => Scope::InGrant(anchored()?),
@@ -134,6 +134,13 @@ impl Pattern {
             }
         }
     }
+}
+
+/// Folders named in full may lie above the grant, so that `**/.kube/config` holds under
+/// `-r ~/.kube`. A wildcard must not match there.
+fn is_plain_tail(tail: &str) -> bool {
+    let (folders, name) = tail.rsplit_once('/').unwrap_or(("", tail));
+    !folders.contains(WILDCARDS) && name != "**" && !name.contains(['{', '['])
 }
 
 /// A file or folder to judge.

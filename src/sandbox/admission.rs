@@ -17,7 +17,7 @@ use crate::{Error, ErrorKind, Mode, Payload, Result};
 /// Reads the permission rules. Their `Read` rules become the last hidden patterns, which no
 /// `unhide` undoes.
 #[cfg(feature = "rules")]
-pub(super) fn load_permissions(
+pub(crate) fn load_permissions(
     mut policy: crate::Policy,
     caller: &crate::caller::Caller,
 ) -> Result<(crate::Policy, Option<Permissions>)> {
@@ -44,8 +44,11 @@ pub(super) fn check_features(basis: &Basis) -> Result<()> {
     if let Some(option) = basis.proxy_option().filter(|_| !cfg!(feature = "proxy")) {
         return Err(Error::feature_missing(option, "proxy"));
     }
-    if !cfg!(feature = "rules") && basis.policy.rules().iter().any(|(rule, _)| is_permission(rule))
-    {
+    check_rules_feature(&basis.policy)
+}
+
+pub(crate) fn check_rules_feature(policy: &crate::Policy) -> Result<()> {
+    if !cfg!(feature = "rules") && policy.rules().iter().any(|(rule, _)| is_permission(rule)) {
         return Err(Error::feature_missing("permission rules", "rules"));
     }
     Ok(())

@@ -7,6 +7,10 @@ mod run;
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard};
 
+#[cfg(feature = "store")]
+pub(crate) use admission::check_rules_feature;
+#[cfg(all(feature = "store", feature = "rules"))]
+pub(crate) use admission::load_permissions;
 pub(crate) use prepare::Prepared;
 pub use run::Run;
 

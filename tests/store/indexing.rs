@@ -36,6 +36,17 @@ fn a_folder_is_indexed_without_what_is_hidden_ignored_or_binary() {
     assert!(world.is_on_disk("canary"));
 }
 
+#[cfg(feature = "rules")]
+#[test]
+fn a_read_rule_of_the_policy_hides_files_too() {
+    let world = World::new();
+    world.write("docs/open.md", "text");
+    world.write("docs/closed.md", "canary");
+    world.write("p.toml", "[permissions]\ndeny = [\"Read(docs/closed.md)\"]");
+    assert_eq!(indexed(&world, "docs --policy p.toml"), ["docs/open.md"]);
+    assert!(!world.is_on_disk("canary"));
+}
+
 #[test]
 fn a_hidden_file_is_refused_by_any_spelling() {
     let world = World::new();

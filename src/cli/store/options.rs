@@ -40,6 +40,9 @@ impl StoreOptions {
             }
         }
         let caller = Caller::current();
+        #[cfg(feature = "rules")]
+        let (policy, _) = crate::sandbox::load_permissions(policy, &caller)?;
+        crate::sandbox::check_rules_feature(&policy)?;
         Ok(Setting { project: project_of(&policy, &caller)?, caller, policy })
     }
 
