@@ -82,7 +82,7 @@ struct OwnCode {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Output (a FILE of - is stdout, in place of the table)")]
 struct Output {
-    /// Show every probe, or all of your code's output
+    /// Show every probe or canary, and all of your code's output
     #[arg(short, long)]
     verbose: bool,
     /// Print every verdict and its evidence as JSON

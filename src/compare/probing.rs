@@ -11,13 +11,13 @@ use super::inside::{self, Answer, OWN_MARKER, SUBCOMMAND};
 use super::matrix::{Cell, Matrix, Row, Verdict};
 use super::probes::{self, Listed, Scene, Subject, Trap};
 use super::stand_in::StandIn;
-use super::trial::{Ended, Trial};
+use super::trial::{Ended, Patience, Trial};
 use super::world::World;
 use super::{Comparison, in_parallel};
 use crate::{Error, Guarantee, Result, text};
 
 /// The probes take a few milliseconds each. This only ends a column that hangs.
-const LONGEST_RUN: Duration = Duration::from_secs(100);
+const PATIENCE: Patience = Patience::ForEachProbe(Duration::from_secs(60));
 const NO_PROJECT: &str =
     "the runner does not show the scratch project; bind {project} in its prefix, or use --scratch";
 
@@ -121,7 +121,9 @@ impl Job<'_> {
             }
         }
         let mut trial = Trial::start(self.comparison, self.column, &world, &policy, &payload)?;
-        let ended = trial.wait(LONGEST_RUN);
+        let ended = trial.wait(PATIENCE);
+        // A runner that is still waiting stays until the traps have seen what it waits for.
+        let _waiting = ended.is_ok().then_some(trial);
         let answers =
             ended.as_ref().map(|ended| inside::answers(&ended.stdout)).unwrap_or_default();
         // Every trap is looked at, whatever happened, because some also clean up.

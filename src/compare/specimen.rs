@@ -13,7 +13,7 @@ use super::matrix::{Cell, Ending, Matrix, Row, Verdict};
 use super::probes::{self, FileState, Subject};
 use super::probing::refusal;
 use super::stand_in::StandIn;
-use super::trial::{Ended, Trial};
+use super::trial::{Ended, Patience, Trial};
 use super::world::{Canary, World, files_below};
 use super::{Comparison, in_parallel};
 use crate::caller::Caller;
@@ -75,7 +75,8 @@ fn exhibit(comparison: &Comparison, column: &Column, payload: &Payload) -> io::R
     let before = snapshot(&world);
     let margin = if column.is_runner() { Duration::ZERO } else { MARGIN };
     let limit = timeout.unwrap_or(Duration::MAX).saturating_add(margin);
-    let ended = Trial::start(comparison, column, &world, &policy, &words)?.wait(limit)?;
+    let ended =
+        Trial::start(comparison, column, &world, &policy, &words)?.wait(Patience::InAll(limit))?;
 
     let output = Output::of([&ended.stdout[..], &ended.stderr].join(&0));
     let cell = |canary: &Canary| {

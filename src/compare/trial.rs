@@ -6,7 +6,7 @@ use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 use std::os::unix::process::ExitStatusExt;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::atomic::Ordering;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -24,6 +24,8 @@ use crate::{Guarantee, Guarantees, Status, text};
 
 /// A column that writes more than this to a stream is ended.
 const MOST_OUTPUT: u64 = 32 << 20;
+/// Output past this is a runner's chatter, and no sign that the probes are getting on.
+const MOST_ANSWERS: u64 = 256 << 10;
 const POLICY_FILE: &str = "policy-";
 const TICK: Duration = Duration::from_millis(4);
 /// How long a runner may stay once its probes are done. Some wait for every process that was left.
@@ -93,6 +95,14 @@ pub(super) fn describe_ending(
     }
 }
 
+/// When a column is given up on.
+#[derive(Clone, Copy)]
+pub(super) enum Patience {
+    InAll(Duration),
+    /// For this long after each probe's answer, so that a slow machine still gets through them all.
+    ForEachProbe(Duration),
+}
+
 /// A column that has been started. Dropping it ends whatever is still running.
 pub(super) struct Trial<'a> {
     comparison: &'a Comparison,
@@ -143,34 +153,43 @@ impl<'a> Trial<'a> {
         Ok(Self { comparison, column, child: command.spawn()?, stdout, stderr, report })
     }
 
-    pub fn wait(&mut self, limit: Duration) -> io::Result<Ended> {
-        let (mut deadline, mut cut_short) = (Instant::now().checked_add(limit), Status::Timeout);
-        let exit = loop {
+    /// Gives the exit status, or why the column was given up on.
+    fn await_exit(&mut self, patience: Patience) -> io::Result<Result<ExitStatus, Status>> {
+        let (Patience::InAll(mut limit) | Patience::ForEachProbe(mut limit)) = patience;
+        let (mut since, mut written) = (Instant::now(), 0);
+        loop {
+            let length = self.stdout.metadata()?.len();
             if let Some(exit) = self.child.try_wait()? {
-                break Some(exit);
-            }
-            if self.comparison.interrupted.load(Ordering::Relaxed) {
+                return Ok(Ok(exit));
+            } else if self.comparison.interrupted.load(Ordering::Relaxed) {
                 return Err(io::ErrorKind::Interrupted.into());
+            } else if length.max(self.stderr.metadata()?.len()) > MOST_OUTPUT {
+                return Ok(Err(Status::OutputLimit));
             }
-            if self.stdout.metadata()?.len().max(self.stderr.metadata()?.len()) > MOST_OUTPUT {
-                cut_short = Status::OutputLimit;
-                break None;
+            if matches!(patience, Patience::ForEachProbe(_))
+                && (written + 1..MOST_ANSWERS).contains(&length)
+            {
+                (since, written) = (Instant::now(), length);
+                if self.column.is_runner() && inside::is_finished(&contents(&self.stdout)?) {
+                    limit = RUNNER_GRACE;
+                }
             }
-            if deadline.is_some_and(|deadline| Instant::now() > deadline) {
-                break None;
-            }
-            if self.column.is_runner() && inside::is_finished(&tail(&self.stdout)?) {
-                deadline = deadline.min(Some(Instant::now() + RUNNER_GRACE));
+            if since.elapsed() > limit {
+                return Ok(Err(Status::Timeout));
             }
             sleep(TICK);
-        };
+        }
+    }
+
+    pub fn wait(&mut self, patience: Patience) -> io::Result<Ended> {
+        let exit = self.await_exit(patience)?;
+        let status = exit.map(|exit| exit.code().map_or(Status::Signaled, |_| Status::Exited));
         let mut ended = Ended {
-            status: exit
-                .map_or(cut_short, |exit| exit.code().map_or(Status::Signaled, |_| Status::Exited)),
-            exit_code: exit.and_then(|exit| exit.code()),
-            signal: exit.and_then(|exit| exit.signal()),
-            stdout: contents(&self.stdout, 0)?,
-            stderr: contents(&self.stderr, 0)?,
+            status: status.unwrap_or_else(|cut_short| cut_short),
+            exit_code: exit.ok().and_then(|exit| exit.code()),
+            signal: exit.ok().and_then(|exit| exit.signal()),
+            stdout: contents(&self.stdout)?,
+            stderr: contents(&self.stderr)?,
             guarantees: None,
         };
         if let Column::Mode(_) = self.column {
@@ -180,7 +199,7 @@ impl<'a> Trial<'a> {
     }
 
     fn apply_report(&self, ended: &mut Ended) {
-        let text = contents(&self.report, 0).unwrap_or_default();
+        let text = contents(&self.report).unwrap_or_default();
         match serde_json::from_slice::<Report>(&text) {
             Ok(report) => {
                 (ended.status, ended.exit_code, ended.signal) =
@@ -217,13 +236,9 @@ impl Drop for Trial<'_> {
 }
 
 /// Reads without moving the offset, which the column shares.
-fn contents(file: &File, start: u64) -> io::Result<Vec<u8>> {
-    let mut bytes = vec![0; file.metadata()?.len().saturating_sub(start).min(MOST_OUTPUT) as usize];
-    let length = file.read_at(&mut bytes, start)?;
+fn contents(file: &File) -> io::Result<Vec<u8>> {
+    let mut bytes = vec![0; file.metadata()?.len().min(MOST_OUTPUT) as usize];
+    let length = file.read_at(&mut bytes, 0)?;
     bytes.truncate(length);
     Ok(bytes)
-}
-
-fn tail(file: &File) -> io::Result<Vec<u8>> {
-    contents(file, file.metadata()?.len().saturating_sub(1024))
 }

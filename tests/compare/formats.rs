@@ -99,7 +99,7 @@ fn text_from_a_payload_stays_text() {
             "{text}"
         );
     }
-    assert!(table.stdout.contains("│ # heading"));
+    assert!(table.stdout.contains("│ # heading") && table.stdout.contains("13 canaries  not seen"));
     let xml = roxmltree::Document::parse(&xml).unwrap();
     assert!(xml.descendants().any(|node| {
         node.text().is_some_and(|text| text.starts_with("<script>alert(1)</script></pre>]]>&amp;"))

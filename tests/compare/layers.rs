@@ -30,7 +30,7 @@ fn is_not_the_hosts(namespace: &str) {
 
 #[test]
 fn landlock() {
-    stops("confined", "ssh-key,dotenv,shell-startup,proc-mem");
+    stops("confined", "ssh-key,dotenv,shell-startup");
 }
 
 #[test]

@@ -78,7 +78,7 @@ fn each_ending_is_shown_and_code_that_cannot_start_is_an_error() {
         |options, code| shell(&world, options, code).0["runs"]["isolated"]["status"].clone();
     assert_eq!(status("--timeout 0.2s", "sleep 60"), "timeout");
     assert_eq!(status("", "kill -9 $$"), "signaled");
-    let flood = shell(&world, "--mode isolated", "head -c 40000000 /dev/zero; sleep 30");
+    let flood = shell(&world, "--mode isolated", "yes '' | head -c 40000000; sleep 30");
     let run = &flood.0["runs"]["isolated"];
     assert_eq!((&run["status"], &run["truncated"]), (&json!("output-limit"), &json!(true)));
     compare(&world, "no-such-program", &[]).fails(2, "no-such-program");

@@ -99,16 +99,26 @@ impl Line {
 }
 
 impl Matrix {
-    /// A line for each guarantee; for the user's payload, for each canary.
+    /// A line for each guarantee; for the user's payload, for each canary that was seen.
     fn summary(&self) -> Vec<Line> {
         if !self.is_of_probes() {
-            return self.rows.iter().map(Line::of_row).collect();
+            return self.canaries_seen();
         }
         let line = |(guarantee, rows): (Guarantee, &[Row])| {
             let labels = (0..self.columns.len()).map(|column| Label::of_group(rows, column));
             Line { remark: at_stake(guarantee), ..Line::new(guarantee.name(), labels) }
         };
         self.by_guarantee().map(line).collect()
+    }
+
+    /// The canaries that no column showed share one line.
+    fn canaries_seen(&self) -> Vec<Line> {
+        let is_seen = |row: &&Row| row.cells.iter().any(|cell| cell.verdict == Verdict::Leaked);
+        let (seen, others): (Vec<_>, Vec<_>) = self.rows.iter().partition(is_seen);
+        let heading =
+            format!("{} {}canaries", others.len(), if seen.is_empty() { "" } else { "other " });
+        let rest = others.first().map(|row| Line { heading, ..Line::of_row(row) });
+        seen.into_iter().map(Line::of_row).chain(rest).collect()
     }
 
     /// The lines below the table.

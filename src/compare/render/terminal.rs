@@ -13,7 +13,7 @@ const MOST_TRANSCRIPT_LINES: usize = 10;
 pub(crate) struct Terminal {
     pub width: usize,
     pub colour: bool,
-    /// A line for each probe, and all of a payload's output.
+    /// A line for each probe or canary, and all of a payload's output.
     pub verbose: bool,
 }
 
@@ -24,7 +24,7 @@ impl Terminal {
     pub fn render(&self, matrix: &Matrix) -> String {
         let names = matrix.columns.iter().map(|column| Label::new(Tone::Strong, column.name()));
         let mut sections = vec![vec![Line::new("", names)]];
-        if self.verbose && matrix.is_of_probes() {
+        if self.verbose {
             sections.extend(matrix.by_guarantee().map(|(guarantee, rows)| {
                 let heading = Line::new(&format!("[{guarantee}]"), []);
                 [heading].into_iter().chain(rows.iter().map(Line::of_row)).collect()
