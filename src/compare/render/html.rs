@@ -1,6 +1,6 @@
 //! One page that needs nothing else, with the evidence behind every cell. It runs no script.
 
-use super::{Cell, Claim, Label, Line, Matrix, Row, Tone, escaped};
+use super::{Cell, Claim, Column, Label, Line, Matrix, Row, Tone, escaped};
 use crate::compare::matrix::kernel;
 
 const STYLE: &str = include_str!("page.css");
@@ -25,16 +25,8 @@ pub(crate) fn html(matrix: &Matrix) -> String {
         .iter()
         .map(|found| format!("<li class=\"{}\">{}</li>\n", class(found), plain(&found.text)))
         .collect();
-    let transcripts: String = matrix
-        .transcripts()
-        .map(|(column, part, text)| {
-            format!(
-                "<section><h3>{}, {part}</h3><pre>\n{}</pre></section>\n",
-                plain(column.name()),
-                plain(&text)
-            )
-        })
-        .collect();
+    let transcripts: String =
+        matrix.columns.iter().map(|column| transcript(matrix, column)).collect();
     let evidence: String = matrix.by_guarantee().map(|(guarantee, rows)| {
         let rows: String = rows.iter().map(|row| row_of(matrix, row)).collect();
         format!("<h3 id=\"{guarantee}\">{guarantee}</h3>\n<div class=\"wide\"><table class=\"evidence\">{}\n<tbody>\n{rows}</tbody></table></div>\n", head(matrix, false))
@@ -112,6 +104,19 @@ fn line_of(line: &Line, heading: &str) -> String {
     let cells: String =
         line.labels.iter().map(|label| format!("<td>{}</td>", pill(label))).collect();
     format!("<tr><th scope=\"row\">{heading}</th>{cells}</tr>\n")
+}
+
+/// One column's output, to stand beside the others'.
+fn transcript(matrix: &Matrix, column: &Column) -> String {
+    let parts = matrix.transcripts().filter(|(of, ..)| *of == column);
+    let parts: String = parts
+        .map(|(_, part, text)| format!("<small>{part}</small><pre>\n{}</pre>", plain(&text)))
+        .collect();
+    if parts.is_empty() {
+        parts
+    } else {
+        format!("<section><h3>{}</h3>{parts}</section>\n", plain(column.name()))
+    }
 }
 
 fn row_of(matrix: &Matrix, row: &Row) -> String {
