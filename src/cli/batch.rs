@@ -10,7 +10,6 @@ use std::sync::{Arc, Mutex, PoisonError, RwLock, mpsc};
 use std::time::Instant;
 
 use indicatif::{ProgressBar, ProgressStyle};
-use rustix::event::{PollFd, PollFlags};
 
 use super::policy_args::PolicyArgs;
 use super::print;
@@ -146,22 +145,19 @@ fn drive(batch: &Arc<Batch<Printer>>, workers: usize) -> Result<Option<i32>> {
     let signals = SignalQueue::new(Mask::of(ending_signals()));
     let signals = signals.map_err(|errno| Error::io("catch signals", errno))?;
     let (sender, news) = mpsc::channel();
-    let spawn = |task: Box<dyn FnOnce() -> News + Send>| {
+    let spawn = |task: Box<dyn FnOnce(mpsc::Sender<News>) + Send>| {
         let sender = sender.clone();
         std::thread::Builder::new()
-            .spawn(move || sender.send(task()))
+            .spawn(move || task(sender))
             .map_err(|cause| Error::io("start a thread", cause))
     };
-    spawn(Box::new(move || {
-        loop {
-            let _ = rustix::event::poll(&mut [PollFd::new(&signals, PollFlags::IN)], None);
-            if let Some(signal) = signals.take() {
-                return News::Signal(signal);
-            }
-        }
+    spawn(Box::new(move |sender| {
+        let _ = sender.send(News::Signal(signals.wait()));
+        // The first waits for whole lines, which a reader that has stalled never takes.
+        std::process::exit(128 + signals.wait());
     }))?;
     for batch in std::iter::repeat_n(Arc::clone(batch), workers) {
-        spawn(Box::new(move || News::WorkerDone(batch.work())))?;
+        spawn(Box::new(move |sender| _ = sender.send(News::WorkerDone(batch.work()))))?;
     }
     for news in news.iter().take(workers) {
         match news {

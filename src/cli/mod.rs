@@ -15,6 +15,7 @@ mod policy;
 mod policy_args;
 mod print;
 mod recorder;
+mod report;
 mod run;
 #[cfg(feature = "store")]
 mod store;

@@ -1,15 +1,16 @@
 //! `fumehood run`
 
-use std::fs::File;
-use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::payload_args::PayloadArgs;
 use super::policy_args::PolicyArgs;
 use super::recorder::Recorder;
+use super::report::Report;
 use super::{epilogue, print};
+use crate::plan::{Access, Source};
 use crate::supervise::catch_signals;
-use crate::{Error, ErrorKind, Mode, Outcome, Payload, Result, Run, Sandbox, Status};
+use crate::sys::signals::Mask;
+use crate::{Error, ErrorKind, Mode, Outcome, Payload, Policy, Result, Run, Sandbox, Status};
 
 /// The exit code when the payload never ran.
 pub(super) const REFUSED: u8 = 125;
@@ -47,11 +48,14 @@ pub(super) struct Args {
 
 impl Args {
     pub fn run(self) -> u8 {
-        let (mut mode, mut report) = (Mode::Auto, None);
-        let ran = self.report.as_deref().map(create_report).transpose().and_then(|file| {
-            report = file;
-            self.execute(&mut mode)
-        });
+        let policy = self.policy.to_policy();
+        let mode = policy.as_ref().map_or(Mode::Auto, Policy::asked_mode);
+        let sandbox = policy.and_then(super::open_sandbox);
+        let create = |path| Report::create(path, &writable_by_runs(sandbox.as_ref().ok()));
+        let (report, ran) = match self.report.as_deref().map(create).transpose() {
+            Ok(report) => (report, sandbox.and_then(|sandbox| self.execute(&sandbox))),
+            Err(error) => (None, Err(error)),
+        };
         let outcome = ran.unwrap_or_else(|error| Outcome::refused(mode, error));
         epilogue::print(&outcome, self.json, self.explain);
         let delivered =
@@ -62,15 +66,13 @@ impl Args {
         }
     }
 
-    fn execute(&self, mode: &mut Mode) -> Result<Outcome> {
-        let policy = self.policy.to_policy()?;
-        *mode = policy.asked_mode();
-        let sandbox = super::open_sandbox(policy)?;
+    fn execute(&self, sandbox: &Sandbox) -> Result<Outcome> {
         let payload = self.payload.to_payload(sandbox.project())?;
-        let mut recorder = Recorder::open(self.session.as_deref(), &sandbox)?;
-        let ran = self.launch(&sandbox, &payload);
-        let outcome = ran.unwrap_or_else(|error| Outcome::refused(*mode, error));
-        recorder.record(&sandbox, &payload, &outcome);
+        let mut recorder = Recorder::open(self.session.as_deref(), sandbox)?;
+        let ran = self.launch(sandbox, &payload);
+        let outcome =
+            ran.unwrap_or_else(|error| Outcome::refused(sandbox.policy().asked_mode(), error));
+        recorder.record(sandbox, &payload, &outcome);
         Ok(outcome)
     }
 
@@ -88,37 +90,25 @@ impl Args {
             run = run.explain();
         }
         let signals = catch_signals().map_err(|errno| Error::io("catch signals", errno))?;
-        run.relay_signals(&signals).run()
+        let ran = run.relay_signals(&signals).run();
+        // From here on a signal ends us, even while a result waits for its reader.
+        while signals.take().is_some() {}
+        Mask::NONE.restore();
+        ran
     }
 
-    fn deliver(&self, outcome: &Outcome, report: Option<File>) -> Result<()> {
-        let reported = report.map_or(Ok(()), |mut file| {
-            let json = print::to_json(outcome)?;
-            if !is_system_link(self.report.as_deref().unwrap_or(Path::new(""))) {
-                // The run may have been able to write the file too.
-                let _ = file.set_len(0);
-            }
-            writeln!(file, "{json}").map_err(|cause| Error::io("write the report", cause))
-        });
+    fn deliver(&self, outcome: &Outcome, report: Option<Report>) -> Result<()> {
+        let reported = report.map_or(Ok(()), |report| report.write(&print::to_json(outcome)?));
         reported.and(if self.json { print::json(outcome) } else { Ok(()) })
     }
 }
 
-/// The file is opened before the run, which could put a link in its place. For the same reason a
-/// link that an earlier run may have left is refused, unless it is one of the system's.
-fn create_report(path: &Path) -> Result<File> {
-    use std::os::unix::fs::OpenOptionsExt;
-    let flags =
-        if is_system_link(path) { libc::O_APPEND } else { libc::O_NOFOLLOW | libc::O_TRUNC };
-    File::options().write(true).create(true).custom_flags(flags).open(path).map_err(|cause| {
-        Error::io(format_args!("write the report {}", path.display()), cause)
-            .with_help("name a file, not a link, in a folder that you can write")
-    })
-}
-
-/// As in `/dev/stderr` or `/dev/fd/3`.
-fn is_system_link(path: &Path) -> bool {
-    (path.starts_with("/dev") || path.starts_with("/proc")) && !path.starts_with("/dev/shm")
+/// The folders that runs under this policy, or under an earlier one, may have written to.
+fn writable_by_runs(sandbox: Option<&Sandbox>) -> Vec<PathBuf> {
+    let granted = sandbox.iter().flat_map(|sandbox| &sandbox.basis.grants.list);
+    let granted =
+        granted.filter(|grant| grant.source == Source::Project || grant.access == Access::Write);
+    granted.map(|grant| grant.path.clone()).chain(std::env::current_dir()).collect()
 }
 
 fn ask_if_needed<'a>(sandbox: &'a Sandbox, payload: &'a Payload) -> Run<'a> {

@@ -1,6 +1,7 @@
 //! The payload's process, from its fork to its exec.
 
 use std::convert::Infallible;
+use std::mem::MaybeUninit;
 use std::os::fd::AsFd;
 
 use rustix::fs::{Mode, OFlags};
@@ -20,20 +21,20 @@ pub(super) fn spawn(
     wiring: &Wiring,
     channel: &Channel,
 ) -> Result<Pid, Failure> {
-    let cgroup = wiring.cgroup.as_ref().map(AsFd::as_fd);
-    // SAFETY: the child only calls what follows, which does not allocate, and ends in exec or exit.
-    let fork = |cgroup| unsafe { process::fork_and_wait_for_exec(cgroup) };
-    // Joining a cgroup later costs milliseconds, so it is only for hosts that refuse clone3.
-    let (forked, joins_late) = match fork(cgroup) {
-        Err(_) if cgroup.is_some() => (fork(None), true),
-        forked => (forked, false),
+    let child = |joins_late| {
+        let Err(failure) = become_payload(plan, index, wiring, joins_late);
+        let _ = channel.report(Report::Failed(failure));
     };
-    if let Some(pid) = forked.during(Step::Fork)? {
-        return Ok(pid);
+    // Joining a cgroup v2 later costs milliseconds, so that is only for hosts that refuse clone3.
+    if let Some(cgroup) = &wiring.cgroup {
+        // SAFETY: `child` neither allocates nor unwinds.
+        if let Ok(pid) = unsafe { process::spawn_into(cgroup.as_fd(), &|| child(false)) } {
+            return Ok(pid);
+        }
     }
-    let Err(failure) = become_payload(plan, index, wiring, joins_late);
-    let _ = channel.report(Report::Failed(failure));
-    process::exit(125)
+    let mut stack = [MaybeUninit::uninit(); 2048];
+    // SAFETY: as above. It does not recurse, so 32 KiB is ample, and it writes only to its stack.
+    unsafe { process::spawn(&mut stack, &|| child(true)) }.during(Step::Fork)
 }
 
 fn become_payload(

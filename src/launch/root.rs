@@ -3,7 +3,7 @@
 use std::ffi::CStr;
 use std::os::fd::{AsFd, OwnedFd};
 
-use rustix::fs::{CWD, Mode, OFlags, ResolveFlags};
+use rustix::fs::{CWD, FileType, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 use rustix::mount::{
     MountFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags, UnmountFlags,
@@ -36,6 +36,14 @@ fn apply(step: &RootStep) -> Result<()> {
     match step {
         RootStep::Folder { path, mode } => rustix::fs::mkdir(&**path, Mode::from_raw_mode(*mode)),
         RootStep::File { path, content, mode } => make_file(path, content, *mode),
+        RootStep::Attach { source, target } => {
+            rustix::mount::mount_bind_recursive(&**source, &**target)
+        }
+        RootStep::Seal { attributes } => {
+            let root = open_without_links(NEW_ROOT)?;
+            confine::restrict_mount(&root, *attributes)?;
+            confine::make_mount_writable(root)
+        }
         RootStep::Link { path, target } => rustix::fs::symlink(&**target, &**path),
         RootStep::Mount { kind, target, flags, options } => {
             rustix::mount::mount(*kind, &**target, *kind, *flags, &**options)
@@ -50,6 +58,9 @@ fn apply(step: &RootStep) -> Result<()> {
 }
 
 fn make_file(path: &CStr, mut content: &[u8], mode: u32) -> Result<()> {
+    if content.is_empty() {
+        return rustix::fs::mknodat(CWD, path, FileType::RegularFile, Mode::from_raw_mode(mode), 0);
+    }
     let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
     let file = rustix::fs::open(path, flags, Mode::from_raw_mode(mode))?;
     while !content.is_empty() {

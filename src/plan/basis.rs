@@ -9,7 +9,7 @@ use rustix::fs::FileType;
 
 use super::accounts::Account;
 use super::grants::{Access, Grant, Grants, Source};
-use super::paths::{Resolver, real_path, within};
+use super::paths::{Resolver, leads_out_of, real_path, within};
 use super::{git, limits};
 use crate::caller::Caller;
 use crate::policy::hidden::HiddenPatterns;
@@ -55,7 +55,10 @@ impl Basis {
                 _ => continue,
             };
             let path = start.join(basis.caller.expand_home(path));
-            basis.grant(&path, access, origin).map_err(|error| origin.blame(error))?;
+            let granted = basis
+                .check_links(&start, &path, access, origin)
+                .and_then(|()| basis.grant(&path, access, origin));
+            granted.map_err(|error| origin.blame(error))?;
         }
         Ok(basis)
     }
@@ -142,16 +145,9 @@ impl Basis {
         let refuse = |why: &dyn std::fmt::Display| {
             Error::invalid(format!("cannot grant {}: {why}", named.display()))
         };
-        let mut resolver = Resolver::default();
-        let (path, kind) = resolver.resolve(named).map_err(|cause| {
+        let (path, kind) = self.grants.resolver.resolve(named).map_err(|cause| {
             refuse(&cause).with_help("a grant must exist; a relative one starts at the project")
         })?;
-        if access == Access::Write && self.leaves_project(&resolver, &path) {
-            let word = path.to_string_lossy();
-            return Err(refuse(&format_args!("a link in the project leads it out to {word}"))
-                .with_help(format!("if you mean that, pass -w {}", shell_word(&word))));
-        }
-        self.grants.resolver.links.append(&mut resolver.links);
         if within(&path, "/proc") {
             // Every run can read a /proc already.
             return if access == Access::Read {
@@ -177,20 +173,32 @@ impl Basis {
         Ok(())
     }
 
-    /// `-w out` must not write elsewhere because an earlier run made `out` a link.
-    fn leaves_project(&self, resolver: &Resolver, real: &Path) -> bool {
-        let outward = |project: &PathBuf| {
-            !within(real, project) && resolver.links.keys().any(|link| within(link, project))
-        };
-        self.project.as_ref().is_some_and(outward)
+    /// `-w out` must not write elsewhere because an earlier run made `out` a link. Only someone who
+    /// types `-r` for a path in a project that is readable anyway can mean the place that it leads to.
+    fn check_links(
+        &self,
+        start: &Path,
+        named: &Path,
+        access: Access,
+        origin: &Origin,
+    ) -> Result<()> {
+        let is_meant = access == Access::Read
+            && self.project.is_some()
+            && !matches!(origin, Origin::File { .. });
+        let Some(real) = leads_out_of(start, named).filter(|_| !is_meant) else { return Ok(()) };
+        let (real, flag) =
+            (real.to_string_lossy(), if access == Access::Read { "-r" } else { "-w" });
+        Err(Error::invalid(format!(
+            "cannot grant {}: a link in the project leads it out to {real}",
+            named.display()
+        ))
+        .with_help(format!("if you mean that, pass {flag} {}", shell_word(&real))))
     }
 
     /// Whether a link in the project leads `named` to a file that no run could read.
     pub fn is_led_astray(&self, named: &Path) -> bool {
-        let mut resolver = Resolver::default();
-        resolver.resolve(named).is_ok_and(|(real, _)| {
-            self.leaves_project(&resolver, &real) && self.grants.governing(&real).is_none()
-        })
+        let real = self.project.as_ref().and_then(|project| leads_out_of(project, named));
+        real.is_some_and(|real| self.grants.governing(&real).is_none())
     }
 
     /// A grant of `/` leaves the run its own /proc, /dev and /tmp.

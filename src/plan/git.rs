@@ -15,6 +15,7 @@ use crate::caller::Caller;
 use crate::text::read_limited;
 
 const LARGEST_CONFIG: u64 = 16 << 20;
+const MOST_CONFIGS: usize = 64;
 const DEEPEST_MODULE: usize = 16;
 /// Through these, whoever writes a git folder decides what git runs there.
 const GUARDED: [&str; 4] = ["hooks", "config", "config.worktree", "commondir"];
@@ -61,10 +62,16 @@ pub(super) fn repository_of_worktree(project: &Path) -> Option<PathBuf> {
     (is_repository && !within(&own, project)).then(|| repository.to_owned())
 }
 
-/// The git folder that a grant is, or lies in.
-pub(super) fn repository_around(grant: &Grant) -> Option<PathBuf> {
+/// The git folder that a grant is or lies in, and for a writable one, those of the repositories
+/// around it, whose hooks may lie in it.
+pub(super) fn repositories_around(grant: &Grant) -> impl Iterator<Item = PathBuf> {
     let is_own = grant.source == Source::Repository;
-    grant.path.ancestors().find(|path| is_own || path.ends_with(".git")).map(Path::to_owned)
+    let holding =
+        grant.path.ancestors().find(|path| is_own || path.ends_with(".git")).map(Path::to_owned);
+    let above = grant.path.ancestors().skip(1).filter(|_| grant.access == Access::Write);
+    holding
+        .into_iter()
+        .chain(above.map(|folder| folder.join(".git")).filter(|entry| entry.exists()))
 }
 
 /// A `.gitconfig` with the user's name and address, and nothing else of theirs.
@@ -95,7 +102,9 @@ pub(super) fn examine(
     repositories: &[PathBuf],
     view: &View,
 ) -> (Protection, Vec<(PathBuf, Vec<u8>)>) {
-    let mut examiner = Examiner { view, protection: Protection::default(), scrubbed: Vec::new() };
+    let writes = view.grants.list.iter().any(|grant| grant.access == Access::Write);
+    let mut examiner =
+        Examiner { view, writes, protection: Protection::default(), scrubbed: Vec::new() };
     examiner.scrub(Path::new("/etc/gitconfig"));
     for entry in repositories {
         let worktree = entry.parent().unwrap_or(entry);
@@ -119,25 +128,26 @@ pub(super) fn examine(
 
 struct Examiner<'a> {
     view: &'a View,
+    /// Whether any grant is writable.
+    writes: bool,
     protection: Protection,
     scrubbed: Vec<(PathBuf, Vec<u8>)>,
 }
 
 impl Examiner<'_> {
     fn git_folder(&mut self, folder: &Path, worktree: &Path, depth: usize) {
-        let writes = self.view.grants.list.iter().any(|grant| grant.access == Access::Write);
-        for name in ["config", "config.worktree"] {
-            let Some(config) = self.scrub(&folder.join(name)) else { continue };
+        let mut configs = vec![folder.join("config"), folder.join("config.worktree")];
+        for _ in 0..MOST_CONFIGS {
+            let Some(path) = configs.pop() else { break };
+            self.protect(&path);
+            let Some(config) = self.scrub(&path) else { continue };
             let included = ["include", "includeif"].map(|section| values(&config, section, "path"));
-            for path in included.concat().iter().map(|path| folder.join(path)) {
-                self.scrub(&path);
-                self.protect(&path);
-            }
+            configs.extend(included.concat().iter().map(|name| path.with_file_name("").join(name)));
             values(&config, "core", "hookspath")
                 .iter()
                 .for_each(|hooks| self.protect(&worktree.join(hooks)));
         }
-        if writes {
+        if self.writes {
             GUARDED.iter().for_each(|name| self.protect(&folder.join(name)));
             // A hook is often a link to a script in the worktree.
             entries(&folder.join("hooks"))
@@ -161,8 +171,12 @@ impl Examiner<'_> {
 
     /// Keeps a path, and every link on the way to it, as it is.
     fn protect(&mut self, path: &Path) {
+        if !self.writes {
+            return;
+        }
         let mut resolver = Resolver::default();
         let resolved = resolver.resolve(path);
+        let missing = path.is_symlink().then(|| resolver.missing.take()).flatten();
         let is_writable = |path: &PathBuf| self.view.access(path) == Some(Access::Write);
         self.protection.read_only.extend(resolver.links.into_keys().filter(is_writable));
         match resolved {
@@ -171,20 +185,20 @@ impl Examiner<'_> {
                 let inside = inside.filter(|grant| within(grant, &real));
                 self.protection.read_only.extend(inside.chain([real.clone()]).filter(is_writable));
             }
-            Err(_) if path.is_symlink() => {}
-            Err(_) => self.protection.absent.extend(Some(real_path(path).0).filter(is_writable)),
+
+            Err(_) => self
+                .protection
+                .absent
+                .extend(Some(missing.unwrap_or_else(|| real_path(path).0)).filter(is_writable)),
         }
     }
 
-    /// Returns the file's text, if the run can read it.
+    /// Returns the file's text.
     fn scrub(&mut self, path: &Path) -> Option<String> {
-        let real = path
-            .exists()
-            .then(|| real_path(path).0)
-            .filter(|real| self.view.access(real).is_some())?;
+        let real = path.exists().then(|| real_path(path).0)?;
         let config = read_text(&real)?;
         let clean = without_tokens(&config);
-        if clean != config.trim_start_matches('\u{feff}') {
+        if self.view.access(&real).is_some() && clean != config.trim_start_matches('\u{feff}') {
             self.scrubbed.push((real, clean.into()));
         }
         Some(config)

@@ -27,7 +27,7 @@ pub(crate) use git::open_real;
 pub(crate) use grants::{Access, Source};
 pub(crate) use guarantees::check_options;
 pub(crate) use limits::{AskedLimits, Limits, asked_limits, millis};
-pub(crate) use paths::{real_path, within};
+pub(crate) use paths::{leads_out_of, real_path, within};
 pub(crate) use root::{NEW_ROOT, RootStep, STAGE, UPPER, layout as isolated_layout};
 pub(crate) use scan::Reason;
 pub(crate) use syscalls::{Action, Arch, Circumstances, SyscallPolicy};

@@ -16,6 +16,8 @@ const MOST_LINKS: usize = 40;
 #[derive(Debug, Clone, Default)]
 pub(super) struct Resolver {
     pub links: BTreeMap<PathBuf, PathBuf>,
+    /// Where the last resolution that failed came to a stop.
+    pub missing: Option<PathBuf>,
     /// Paths are keyed by their bytes, which hash faster than their components.
     known: HashMap<OsString, FileType>,
 }
@@ -24,7 +26,9 @@ impl Resolver {
     /// The real path behind an absolute one, and what is there.
     pub fn resolve(&mut self, path: &Path) -> io::Result<(PathBuf, FileType)> {
         let mut real = PathBuf::from("/");
-        let kind = self.follow(&mut real, path, &mut 0)?;
+        let kind = self.follow(&mut real, path, &mut 0).inspect_err(|cause| {
+            self.missing = (cause.kind() == io::ErrorKind::NotFound).then(|| real.clone())
+        })?;
         Ok((real, kind))
     }
 
@@ -90,6 +94,15 @@ pub(crate) fn real_path(path: &Path) -> (PathBuf, Option<FileType>) {
         }
     }
     (path.to_owned(), None)
+}
+
+/// The real path behind `named`, if a link in `folder` leads it out of there. A run that could write
+/// to the folder may have made that link.
+pub(crate) fn leads_out_of(folder: &Path, named: &Path) -> Option<PathBuf> {
+    let mut resolver = Resolver::default();
+    let (real, _) = resolver.resolve(named).ok()?;
+    (!within(&real, folder) && resolver.links.keys().any(|link| within(link, folder)))
+        .then_some(real)
 }
 
 /// Whether `path` is `folder` or lies beneath it. Both are real paths, so bytes can be compared.

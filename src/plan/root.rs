@@ -14,7 +14,7 @@ use libc::{MOUNT_ATTR_NODEV, MOUNT_ATTR_NOSUID, MOUNT_ATTR_RDONLY};
 use rustix::fs::FileType;
 use rustix::mount::MountFlags;
 
-use super::grants::{Access, Grant, SYSTEM};
+use super::grants::{Access, Grant, SYSTEM, Source};
 use super::landlock_rules::OwnFolders;
 use super::paths::{c_path, c_string, within};
 use super::view::View;
@@ -36,12 +36,45 @@ const READ_ONLY: u64 = WRITABLE | MOUNT_ATTR_RDONLY;
 const DEVICE: u64 = MOUNT_ATTR_NOSUID | MOUNT_ATTR_RDONLY;
 
 pub(crate) enum RootStep {
-    Folder { path: CString, mode: u32 },
-    File { path: CString, content: Vec<u8>, mode: u32 },
-    Link { path: CString, target: CString },
-    Mount { kind: &'static CStr, target: CString, flags: MountFlags, options: CString },
-    Overlay { lower: CString, target: CString, flags: MountFlags, options: CString },
-    Bind { source: CString, target: CString, attributes: u64 },
+    Folder {
+        path: CString,
+        mode: u32,
+    },
+    File {
+        path: CString,
+        content: Vec<u8>,
+        mode: u32,
+    },
+    Link {
+        path: CString,
+        target: CString,
+    },
+    Mount {
+        kind: &'static CStr,
+        target: CString,
+        flags: MountFlags,
+        options: CString,
+    },
+    Overlay {
+        lower: CString,
+        target: CString,
+        flags: MountFlags,
+        options: CString,
+    },
+    Bind {
+        source: CString,
+        target: CString,
+        attributes: u64,
+    },
+    /// A bind in one call, for the system's paths, which no run can have tampered with.
+    Attach {
+        source: CString,
+        target: CString,
+    },
+    /// Sets attributes on every mount so far. The root itself stays writable.
+    Seal {
+        attributes: u64,
+    },
 }
 
 /// The private folders of `isolated`, given the paths that the user grants.
@@ -75,12 +108,20 @@ pub(super) fn steps(inputs: Inputs) -> Result<(Vec<RootStep>, usize)> {
     let mounts = inputs.view.grants.effective();
     let mut root = Root { steps: Vec::new(), staged: 0, inputs };
     root.steps.push(RootStep::Folder { path: NEW_ROOT.into(), mode: 0o755 });
-    root.bind(NEW_ROOT.into(), "".as_ref(), WRITABLE)?;
+    root.attach(NEW_ROOT.into(), "".as_ref())?;
     root.skeleton(&mounts)?;
-    root.kernel_mounts()?;
-    let first_for_grants = root.steps.len();
     let covers = root.covers();
-    for grant in mounts {
+    let is_plain = |grant: &&Grant| {
+        let is_ordinary = grant.is_dir() || grant.kind == FileType::RegularFile;
+        grant.source == Source::System
+            && grant.access == Access::Read
+            && is_ordinary
+            && !covers.keys().any(|path| within(path, &grant.path))
+    };
+    let (system, others): (Vec<_>, Vec<_>) = mounts.into_iter().partition(is_plain);
+    root.system_mounts(&system)?;
+    let first_for_grants = root.steps.len();
+    for grant in others {
         root.mount_grant(grant, &covers)?;
     }
     root.lay_covers(&covers)?;
@@ -176,31 +217,55 @@ impl<'a> Root<'a> {
         Ok(())
     }
 
-    fn kernel_mounts(&mut self) -> Result<()> {
-        let flags = MountFlags::NOSUID | MountFlags::NOEXEC;
+    /// What every run has. Each group is sealed before the next, which needs more rights.
+    fn system_mounts(&mut self, system: &[&Grant]) -> Result<()> {
+        system.iter().try_for_each(|grant| self.attach(c_path(&grant.path)?, &grant.path))?;
         // Read-only, because root could change the mode of the host's entries through it. PID 1 is
         // left out, because its command line is the caller's.
-        let proc_flags = flags | MountFlags::NODEV | MountFlags::RDONLY;
-        for (kind, target, flags, options) in [
-            (c"proc", "/proc", proc_flags, c"hidepid=ptraceable"),
-            (c"devpts", "/dev/pts", flags, c"newinstance,ptmxmode=0666,mode=0620,max=256"),
-        ] {
-            let target = in_new_root(target.as_ref())?;
-            self.steps.push(RootStep::Mount { kind, target, flags, options: options.into() });
-        }
-        for device in
-            list_section(SYSTEM, "devices").map(Path::new).filter(|device| device.exists())
-        {
-            self.bind(c_path(device)?, device, DEVICE)?;
-        }
+        self.mount_fresh(
+            c"proc",
+            "/proc",
+            MountFlags::NODEV | MountFlags::RDONLY,
+            c"hidepid=ptraceable",
+        )?;
         let for_root =
             list_section(SYSTEM, "proc-masked-for-root").filter(|_| self.inputs.host.uid == 0);
         let masked = list_section(SYSTEM, "proc-masked")
             .chain(for_root)
             .map(|name| Path::new("/proc").join(name));
         for path in masked.filter(|path| path.exists()).collect::<Vec<_>>() {
-            self.bind(c"/dev/null".into(), &path, READ_ONLY)?;
+            self.attach(c"/dev/null".into(), &path)?;
         }
+        self.steps.push(RootStep::Seal { attributes: READ_ONLY });
+        for device in
+            list_section(SYSTEM, "devices").map(Path::new).filter(|device| device.exists())
+        {
+            self.attach(c_path(device)?, device)?;
+        }
+        self.steps.push(RootStep::Seal { attributes: DEVICE });
+        self.mount_fresh(
+            c"devpts",
+            "/dev/pts",
+            MountFlags::empty(),
+            c"newinstance,ptmxmode=0666,mode=0620,max=256",
+        )
+    }
+
+    fn mount_fresh(
+        &mut self,
+        kind: &'static CStr,
+        path: &str,
+        flags: MountFlags,
+        options: &CStr,
+    ) -> Result<()> {
+        let (target, flags) =
+            (in_new_root(path.as_ref())?, flags | MountFlags::NOSUID | MountFlags::NOEXEC);
+        self.steps.push(RootStep::Mount { kind, target, flags, options: options.into() });
+        Ok(())
+    }
+
+    fn attach(&mut self, source: CString, path: &Path) -> Result<()> {
+        self.steps.push(RootStep::Attach { source, target: in_new_root(path)? });
         Ok(())
     }
 

@@ -133,7 +133,7 @@ fn scan(basis: &Basis, grants: &Grants, find_sockets: bool, aliased: &HashSet<u6
         above.spared |= grant.source == Source::Repository;
         scan.thorough = find_sockets || grant.access == Access::Write;
         scan.tree(&grant.path, above);
-        scan.found.repositories.extend(git::repository_around(grant));
+        scan.found.repositories.extend(git::repositories_around(grant));
     }
     // The user's absolute patterns reach into the trees that are otherwise left alone.
     scan.thorough = false;

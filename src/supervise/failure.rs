@@ -19,7 +19,11 @@ pub(crate) fn learn(host: &mut Host, plan: &Plan, failure: Failure) -> bool {
             std::mem::take(&mut host.has_overlay)
         }
         // A file went away between the scan and its mask.
-        (_, Some(RootStep::Bind { .. })) if failure.errno == Errno::NOENT => true,
+        (_, Some(RootStep::Bind { .. } | RootStep::Attach { .. }))
+            if failure.errno == Errno::NOENT =>
+        {
+            true
+        }
         _ if denies_namespaces(plan, failure) => {
             host.namespace_failure = Some(describe(plan, failure));
             true
@@ -43,15 +47,19 @@ fn denies_namespaces(plan: &Plan, failure: Failure) -> bool {
         | Step::Stage
         | Step::Pivot => true,
         Step::Root => {
-            matches!(root_step(plan, failure), Some(RootStep::Mount { .. } | RootStep::Bind { .. }))
-                && plan
-                    .namespaces
-                    .as_ref()
-                    .is_some_and(|plan| failure.index < plan.first_step_for_grants)
+            matches!(
+                root_step(plan, failure),
+                Some(RootStep::Mount { .. } | RootStep::Attach { .. } | RootStep::Seal { .. })
+            ) && plan
+                .namespaces
+                .as_ref()
+                .is_some_and(|plan| failure.index < plan.first_step_for_grants)
         }
         _ => false,
     };
-    is_common && !matches!(failure.errno, Errno::AGAIN | Errno::NOMEM | Errno::MFILE | Errno::NFILE)
+    let refusals = [Errno::PERM, Errno::ACCESS, Errno::NOSPC, Errno::USERS, Errno::ROFS];
+    let absences = [Errno::NOSYS, Errno::INVAL, Errno::OPNOTSUPP, Errno::NODEV, Errno::NOENT];
+    is_common && refusals.iter().chain(&absences).any(|errno| *errno == failure.errno)
 }
 
 fn inside(path: &CStr) -> String {
@@ -145,7 +153,8 @@ fn root_action(step: &RootStep) -> String {
         }
         RootStep::Mount { target, .. } => format!("mount a fresh {}", inside(target)),
         RootStep::Overlay { lower, .. } => format!("lay an overlay over {}", inside(lower)),
-        RootStep::Bind { target, .. } => {
+        RootStep::Seal { .. } => "make mounts read-only inside a user namespace".into(),
+        RootStep::Bind { target, .. } | RootStep::Attach { target, .. } => {
             format!("mount {} inside a user namespace", inside(target))
         }
     }

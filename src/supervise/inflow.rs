@@ -9,6 +9,7 @@ use rustix::event::PollFlags;
 use rustix::fs::SeekFrom;
 use rustix::io::Errno;
 use rustix::stdio::stdin;
+use rustix::termios::{LocalModes, tcgetattr};
 
 use super::terminal::is_in_background;
 
@@ -19,11 +20,14 @@ pub(super) struct Inflow {
     sink: Option<OwnedFd>,
     /// Whether more may come from our own stdin.
     reads_stdin: bool,
-    stdin_is_terminal: bool,
+    is_terminal: bool,
+    /// Whether other programs of a pipeline may be reading that terminal.
+    shares_terminal: bool,
     /// The payload's end of the pipe, which shows how much of the input it left unread.
     unread: Option<OwnedFd>,
     pending: Vec<u8>,
     written: usize,
+    total_read: u64,
 }
 
 impl Inflow {
@@ -32,28 +36,39 @@ impl Inflow {
         Self {
             sink,
             reads_stdin: false,
-            stdin_is_terminal: false,
+            is_terminal: false,
+            shares_terminal: false,
             unread: None,
             pending,
             written: 0,
+            total_read: 0,
         }
     }
 
-    pub fn from_stdin(sink: OwnedFd, unread: Option<OwnedFd>) -> Self {
-        let stdin_is_terminal = rustix::termios::isatty(stdin());
+    pub fn from_stdin(sink: OwnedFd, unread: Option<OwnedFd>, owns_terminal: bool) -> Self {
+        let (is_terminal, shares_terminal) = (rustix::termios::isatty(stdin()), !owns_terminal);
         Self {
             sink: Some(sink),
             reads_stdin: true,
-            stdin_is_terminal,
+            is_terminal,
+            shares_terminal,
             unread,
             pending: Vec::new(),
             written: 0,
+            total_read: 0,
         }
     }
 
-    /// A job in the background must leave the terminal's input to the shell.
+    /// A job in the background must leave the keys to the shell, and one that feeds a pager must
+    /// leave them to the pager, which reads them one by one.
     pub fn is_paused(&self) -> bool {
-        self.reads_stdin && self.stdin_is_terminal && is_in_background()
+        let is_read_by_key = || {
+            tcgetattr(stdin())
+                .is_ok_and(|settings| !settings.local_modes.contains(LocalModes::ICANON))
+        };
+        self.reads_stdin
+            && self.is_terminal
+            && (is_in_background() || (self.shares_terminal && is_read_by_key()))
     }
 
     pub fn interest(&self) -> Option<(BorrowedFd<'_>, PollFlags)> {
@@ -68,7 +83,7 @@ impl Inflow {
     pub fn advance(&mut self) -> &[u8] {
         let Some(sink) = &self.sink else { return &[] };
         if self.written == self.pending.len() {
-            return self.read();
+            return if self.is_paused() { &[] } else { self.read() };
         }
         match rustix::io::write(sink, &self.pending[self.written..]) {
             Ok(length) => self.written += length,
@@ -86,20 +101,22 @@ impl Inflow {
         self.pending.reserve(CHUNK);
         self.written = 0;
         match rustix::io::read(stdin(), rustix::buffer::spare_capacity(&mut self.pending)) {
-            Ok(1..) | Err(Errno::INTR | Errno::AGAIN) => {}
+            Ok(length @ 1..) => self.total_read += length as u64,
+            Err(Errno::INTR | Errno::AGAIN) => {}
             Err(Errno::IO) if self.is_paused() => {}
             Ok(0) | Err(_) => (self.sink, self.reads_stdin) = (None, false),
         }
         &self.pending
     }
 
-    /// Where stdin is a file, puts back what the payload did not read, for the caller's next command.
+    /// Where stdin is a file that the payload left alone, puts back what was read ahead, for the
+    /// caller's next command. It is all or nothing: the payload can change how much is in its pipe,
+    /// and must not choose where a shell goes on reading its script.
     pub fn finish(self) {
-        let Some(pipe) = &self.unread else { return };
-        let unread = rustix::io::ioctl_fionread(pipe).unwrap_or(0)
-            + (self.pending.len() - self.written) as u64;
-        if unread > 0 {
-            let _ = rustix::fs::seek(stdin(), SeekFrom::Current(-(unread as i64)));
+        let Some(pipe) = self.unread.as_ref().filter(|_| self.total_read > 0) else { return };
+        let in_pipe = rustix::io::ioctl_fionread(pipe).unwrap_or(0);
+        if in_pipe + (self.pending.len() - self.written) as u64 == self.total_read {
+            let _ = rustix::fs::seek(stdin(), SeekFrom::Current(-(self.total_read as i64)));
         }
     }
 }

@@ -9,6 +9,7 @@ mod inflow;
 mod outflow;
 mod protected;
 mod scratch;
+mod sink;
 mod streams;
 mod terminal;
 mod tree;
@@ -19,6 +20,8 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
+
+use rustix::io::Errno;
 
 pub use cancel::Cancel;
 pub(crate) use capture::Capture;
@@ -117,7 +120,7 @@ impl Started {
                 Some(Report::Ready) => return Ok(started),
                 Some(Report::Failed(failure)) => return Err(failure),
                 Some(Report::Ended(_)) | None => {
-                    return Err(failed(Step::Fork)(rustix::io::Errno::SRCH));
+                    return Err(failed(Step::Fork)(Errno::SRCH));
                 }
             }
         }
@@ -169,9 +172,10 @@ impl Started {
         streams.inflow.finish();
         for outflow in streams.outflows {
             let stream = outflow.stream;
-            outcome.lost_output = outcome
-                .lost_output
-                .or(outflow.sink_error.map(|errno| Error::io("pass on the output", errno)));
+            outcome.lost_output = outcome.lost_output.or(outflow
+                .sink_error
+                .or((stop.is_none() && !outflow.is_done()).then_some(Errno::INTR))
+                .map(|errno| Error::io("pass on the output", errno)));
             *if stream == Stream::Stdout { &mut outcome.stdout } else { &mut outcome.stderr } =
                 outflow.finish(&mut io.listener);
         }

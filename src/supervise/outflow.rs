@@ -5,9 +5,10 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use rustix::event::PollFlags;
 use rustix::fs::FileType;
 use rustix::io::Errno;
-use rustix::pipe::{PIPE_BUF, SpliceFlags};
+use rustix::pipe::SpliceFlags;
 
 use super::capture::Capture;
+use super::sink::Sink;
 use super::{Listener, Stream};
 use crate::Output;
 use crate::redact::Redacting;
@@ -15,26 +16,6 @@ use crate::redact::Redacting;
 const CHUNK: usize = 64 << 10;
 /// A stream that has carried this much gets a pipe of this size.
 const LARGE_PIPE: u64 = 1 << 20;
-
-/// One of the caller's own descriptors. Others share it, so it stays in blocking mode.
-#[derive(Clone, Copy)]
-pub(super) struct Sink {
-    fd: BorrowedFd<'static>,
-    kind: FileType,
-}
-
-impl Sink {
-    pub fn new(fd: BorrowedFd<'static>) -> Self {
-        let kind = rustix::fs::fstat(fd)
-            .map_or(FileType::Unknown, |stat| FileType::from_raw_mode(stat.st_mode));
-        Self { fd, kind }
-    }
-
-    /// Once poll finds room in a pipe, a socket or a terminal, this much does not block.
-    fn most_at_once(self) -> usize {
-        if self.kind == FileType::RegularFile { CHUNK } else { PIPE_BUF }
-    }
-}
 
 pub(super) struct Outflow {
     pub stream: Stream,
@@ -82,7 +63,7 @@ impl Outflow {
 
     /// What to poll for. A stream that is draining needs no poll to be read.
     pub fn interest(&self) -> Option<(BorrowedFd<'_>, PollFlags)> {
-        match self.sink.filter(|_| self.waits_for_sink()) {
+        match self.sink.as_ref().filter(|_| self.waits_for_sink()) {
             Some(sink) => Some((sink.fd, PollFlags::OUT)),
             None => self.source.as_ref().map(|source| (source.as_fd(), PollFlags::IN)),
         }
@@ -109,11 +90,13 @@ impl Outflow {
         let Some(source) = &self.source else { return };
         let splices_to = self
             .sink
-            .filter(|sink| sink.kind == FileType::Fifo && self.kept.is_none() && *allowance > 0);
+            .as_ref()
+            .filter(|sink| sink.kind == FileType::Fifo && self.kept.is_none() && *allowance > 0)
+            .map(|sink| sink.fd);
         let moved = match splices_to {
             Some(sink) => {
                 let most = (*allowance).min(LARGE_PIPE) as usize;
-                rustix::pipe::splice(source, None, sink.fd, None, most, SpliceFlags::NONBLOCK)
+                rustix::pipe::splice(source, None, sink, None, most, SpliceFlags::NONBLOCK)
             }
             None => self.read(*allowance, listener),
         };
@@ -176,10 +159,10 @@ impl Outflow {
 
     fn feed_sink(&mut self) {
         self.sink_is_full = false;
-        let (Some(sink), rest @ [_, ..]) = (self.sink, &self.pending[self.written..]) else {
+        let (Some(sink), rest @ [_, ..]) = (&self.sink, &self.pending[self.written..]) else {
             return;
         };
-        match rustix::io::write(sink.fd, &rest[..rest.len().min(sink.most_at_once())]) {
+        match sink.write(rest) {
             Ok(length) => self.written += length,
             Err(Errno::INTR | Errno::AGAIN) => {}
             Err(errno) => self.lose_sink(errno),

@@ -9,7 +9,8 @@ use rustix::termios::isatty;
 
 use super::capture::Capture;
 use super::inflow::Inflow;
-use super::outflow::{Outflow, Sink};
+use super::outflow::Outflow;
+use super::sink::Sink;
 use super::terminal::{Terminal, is_in_background};
 use super::{Input, Io, Stream};
 use crate::redact::Redactor;
@@ -78,7 +79,7 @@ impl Ends {
         let inflow = match &mut io.input {
             Input::Bytes(bytes) => Inflow::from_bytes(self.input, std::mem::take(bytes)),
             Input::Inherit => {
-                Inflow::from_stdin(unless_terminal(keys, self.input)?, self.unread_input)
+                Inflow::from_stdin(unless_terminal(keys, self.input)?, self.unread_input, keys)
             }
         };
         let outflow = |stream, source, fd| {

@@ -88,10 +88,15 @@ impl Watch<'_, '_, '_> {
             events.into_iter().for_each(|event| self.handle(event));
             if self.end.is_none() {
                 self.check_limits();
-            } else if self.stop.is_some() || self.was_signalled {
+            } else if self.stop.is_some() || self.wants_to_leave() {
                 self.deadline = Some(Instant::now() + PATIENCE_WITH_READER);
             }
         }
+    }
+
+    /// A payload that handled a signal and went on has its output delivered like any other.
+    fn wants_to_leave(&self) -> bool {
+        self.was_signalled && !matches!(self.end, Some(End::Ended(Ending { wait_status: 0, .. })))
     }
 
     fn wait(&self) -> Vec<Event> {
@@ -196,7 +201,7 @@ impl Watch<'_, '_, '_> {
                 forward(signal);
             }
             _ if !ENDING_SIGNALS.contains(&signal) => forward(signal),
-            _ if self.was_signalled => self.stop(Stop::Cancelled),
+            _ if self.was_signalled || self.end.is_some() => self.stop(Stop::Cancelled),
             _ => {
                 // A stopped payload would not see it.
                 [signal, libc::SIGCONT].into_iter().for_each(forward);

@@ -111,20 +111,24 @@ impl<'a> Watchdog<'a> {
     }
 
     /// The quick count takes pages that forks share many times over, so the exact one confirms it.
-    /// Files in a tmpfs are memory too, and so are unnamed ones that are open and not mapped.
+    /// Shared memory shows in processes that map it and in the files that hold it, and counts once.
     fn uses_more_memory(&self, processes: &[i32], most: u64) -> bool {
-        let quick =
-            |pid| kilobytes(pid, "status", &["RssAnon:", "RssShmem:", "VmSwap:"]).unwrap_or(0);
-        let exact = |pid| {
-            kilobytes(pid, "smaps_rollup", &["Pss_Anon:", "Pss_Shmem:", "SwapPss:"])
-                .unwrap_or_else(|| quick(pid))
-        };
         let in_tmpfs = if let Some(Temp::Tmpfs(_)) = self.temp { self.temp_bytes(&[]) } else { 0 };
-        let in_memfds = unlinked_bytes(processes, |target| target.starts_with(b"/memfd:"));
-        let total = |count: &dyn Fn(i32) -> u64| {
-            processes.iter().map(|&pid| count(pid) * 1024).sum::<u64>() + in_tmpfs + in_memfds
+        let in_files =
+            in_tmpfs + unlinked_bytes(processes, |target| target.starts_with(b"/memfd:"));
+        let total = |is_exact: bool, quick: &[&str], exact: &[&str]| {
+            let of = |&pid: &i32| {
+                is_exact
+                    .then(|| kilobytes(pid, "smaps_rollup", exact))
+                    .flatten()
+                    .or_else(|| kilobytes(pid, "status", quick))
+            };
+            processes.iter().filter_map(of).sum::<u64>() * 1024
         };
-        total(&quick) > most && total(&exact) > most
+        [false, true].into_iter().all(|is_exact| {
+            let private = total(is_exact, &["RssAnon:", "VmSwap:"], &["Pss_Anon:", "SwapPss:"]);
+            private + total(is_exact, &["RssShmem:"], &["Pss_Shmem:"]).max(in_files) > most
+        })
     }
 
     fn temp_bytes(&self, processes: &[i32]) -> u64 {

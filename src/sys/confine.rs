@@ -70,8 +70,16 @@ pub(crate) fn drop_capabilities() -> Result<()> {
 /// Sets `MOUNT_ATTR_*` flags on a mount and on all beneath it. It clears none, so it works where
 /// the host has locked some.
 pub(crate) fn restrict_mount(mount: impl AsFd, attributes: u64) -> Result<()> {
-    let change = [attributes, 0, 0, 0];
-    let (mount, flags) = (mount.as_fd().as_raw_fd(), libc::AT_EMPTY_PATH | libc::AT_RECURSIVE);
+    change_mount(mount.as_fd(), [attributes, 0, 0, 0], libc::AT_RECURSIVE)
+}
+
+/// For this mount alone.
+pub(crate) fn make_mount_writable(mount: impl AsFd) -> Result<()> {
+    change_mount(mount.as_fd(), [0, libc::MOUNT_ATTR_RDONLY, 0, 0], 0)
+}
+
+fn change_mount(mount: BorrowedFd, change: [u64; 4], flags: i32) -> Result<()> {
+    let (mount, flags) = (mount.as_raw_fd(), flags | libc::AT_EMPTY_PATH);
     // SAFETY: `change` has the layout of `mount_attr`; it and the path outlive the call.
     checked(unsafe {
         libc::syscall(

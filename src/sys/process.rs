@@ -1,6 +1,7 @@
 //! Making, replacing and ending processes.
 
-use std::ffi::{CStr, CString, c_char};
+use std::ffi::{CStr, CString, c_char, c_void};
+use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::ptr;
 
@@ -8,6 +9,9 @@ use rustix::io::{Errno, Result};
 use rustix::process::Pid;
 
 use super::checked;
+
+/// The exit code of a child that returns instead of executing a program.
+const NEVER_EXECUTED: i32 = 125;
 
 /// The array that `execve` takes, made ahead of time. Making it allocates.
 pub(crate) struct CStringArray {
@@ -47,28 +51,41 @@ pub(crate) unsafe fn fork_into(namespaces: i32) -> Result<Option<(Pid, OwnedFd)>
     Ok(Pid::from_raw(pid as i32).map(|pid| (pid, unsafe { OwnedFd::from_raw_fd(pidfd) })))
 }
 
-/// Forks, straight into a cgroup v2 if one is given, and waits until the child has executed or
-/// exited. The child gets `None`.
+/// Starts a process that runs `child`, and waits until it has executed or exited. It borrows our
+/// memory meanwhile, with `stack` for its own, which saves copying the address space.
+///
+/// # Safety
+///
+/// As for [`fork_into`]. `child` must also fit into `stack`, and change no other memory.
+pub(crate) unsafe fn spawn(stack: &mut [MaybeUninit<u128>], mut child: &dyn Fn()) -> Result<Pid> {
+    extern "C" fn start(child: *mut c_void) -> i32 {
+        // SAFETY: it points at `child` in the parent, which is suspended until we are done with it.
+        (unsafe { *child.cast::<&dyn Fn()>() })();
+        NEVER_EXECUTED
+    }
+    let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
+    // SAFETY: the stack grows down from the aligned end of a slice that we hold exclusively.
+    let pid = checked(unsafe {
+        libc::clone(start, stack.as_mut_ptr_range().end.cast(), flags, (&raw mut child).cast())
+    })?;
+    Pid::from_raw(pid as i32).ok_or(Errno::SRCH)
+}
+
+/// Like [`spawn`], straight into a cgroup v2. libc has no clone3, so this one is a plain fork.
 ///
 /// # Safety
 ///
 /// As for [`fork_into`].
-pub(crate) unsafe fn fork_and_wait_for_exec(cgroup: Option<BorrowedFd>) -> Result<Option<Pid>> {
+pub(crate) unsafe fn spawn_into(cgroup: BorrowedFd, child: &dyn Fn()) -> Result<Pid> {
     const INTO_CGROUP: u64 = 1 << 33;
-    let (vfork, signal) = (libc::CLONE_VFORK as u64, libc::SIGCHLD as u64);
-    let pid = match cgroup {
-        // SAFETY: without CLONE_VM the child has memory of its own, as after fork.
-        None => unsafe {
-            libc::syscall(libc::SYS_clone, vfork | signal, 0usize, 0usize, 0usize, 0usize)
-        },
-        Some(cgroup) => {
-            let cgroup = cgroup.as_raw_fd() as u64;
-            let args = [vfork | INTO_CGROUP, 0, 0, 0, signal, 0, 0, 0, 0, 0, cgroup];
-            // SAFETY: as above, and `args` has the layout of `clone_args`.
-            unsafe { libc::syscall(libc::SYS_clone3, &args, size_of_val(&args)) }
-        }
-    };
-    checked(pid).map(|pid| Pid::from_raw(pid as i32))
+    let (flags, signal) = (libc::CLONE_VFORK as u64 | INTO_CGROUP, libc::SIGCHLD as u64);
+    let args = [flags, 0, 0, 0, signal, 0, 0, 0, 0, 0, cgroup.as_raw_fd() as u64];
+    // SAFETY: `args` has the layout of `clone_args`. Without CLONE_VM the child has its own memory.
+    let pid = checked(unsafe { libc::syscall(libc::SYS_clone3, &args, size_of_val(&args)) })?;
+    Ok(Pid::from_raw(pid as i32).unwrap_or_else(|| {
+        child();
+        exit(NEVER_EXECUTED)
+    }))
 }
 
 /// Replaces this process. It returns only to say why it could not.

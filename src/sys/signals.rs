@@ -5,6 +5,7 @@
 use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::ptr;
 
+use rustix::event::{PollFd, PollFlags};
 use rustix::io::Result;
 
 use super::checked;
@@ -68,6 +69,16 @@ impl SignalQueue {
             checked(unsafe { libc::syscall(libc::SYS_signalfd4, -1, &signals.0, 8usize, flags) })?;
         // SAFETY: the descriptor is new, and nothing else owns it.
         Ok(Self(unsafe { OwnedFd::from_raw_fd(fd as i32) }))
+    }
+
+    /// Waits for the next signal.
+    pub fn wait(&self) -> i32 {
+        loop {
+            let _ = rustix::event::poll(&mut [PollFd::new(self, PollFlags::IN)], None);
+            if let Some(signal) = self.take() {
+                return signal;
+            }
+        }
     }
 
     /// The next pending signal, if there is one.

@@ -57,7 +57,8 @@ fn a_forged_git_file_grants_nothing() {
 fn hooks_and_config_cannot_be_written_renamed_or_replaced() {
     let prepare = "git init -q . && git init -q deep/nested && git init -q --bare .git/modules/a/b && git init -q node_modules/dep
         rm -r deep/nested/.git/hooks; mkdir scripts .husky; touch scripts/check; ln -s ../../scripts/check .git/hooks/pre-push
-        git -C node_modules/dep config core.hooksPath ../../.husky";
+        ln -s ../../scripts/later .git/hooks/post-merge; git -C node_modules/dep config include.path ../../../extra
+        git config -f extra core.hooksPath ../../.husky";
     let rename = "rename() { perl -e 'rename $ARGV[0], $ARGV[1] or exit 1' $1 $2; }";
     for attack in [
         "echo EVIL >.git/hooks/pre-commit",
@@ -75,6 +76,7 @@ fn hooks_and_config_cannot_be_written_renamed_or_replaced() {
         "mkdir deep/nested/.git/hooks; echo EVIL >deep/nested/.git/hooks/pre-commit",
         "echo EVIL >.git/hooks/pre-push",
         "echo EVIL >.husky/pre-commit",
+        "echo EVIL >scripts/later",
     ] {
         for world in World::each_user() {
             unsandboxed(&world, prepare).ok();
@@ -92,6 +94,17 @@ fn hooks_and_config_cannot_be_written_renamed_or_replaced() {
             assert!(is_planted(), "the control of {attack}");
         }
     }
+}
+
+#[test]
+fn hooks_of_a_repository_around_the_project_are_protected() {
+    let world = World::new();
+    let hook = world.write("web/.hooks/pre-commit", "");
+    unsandboxed(&world, "git init -q .").ok();
+    world.sh("-C web -w .", "echo -n control >.hooks/pre-commit").ok();
+    unsandboxed(&world, "git config core.hooksPath web/.hooks").ok();
+    world.sh("-C web -w .", "echo EVIL >.hooks/pre-commit").fails(1, "Read-only");
+    assert_eq!(read(hook), "control");
 }
 
 #[test]

@@ -80,6 +80,19 @@ fn unread_input_stays_in_the_callers_file() {
 }
 
 #[test]
+fn the_payload_cannot_rewind_a_script_on_the_callers_stdin() {
+    let world = World::new();
+    let line = |count: usize| {
+        format!(
+            "# echo {CANARY}; exit\n{} run sh -c 'printf %0{count:04}d 0 >/proc/self/fd/0'\n",
+            world.binary.display()
+        )
+    };
+    world.write("script", line(line(0).len() - 2));
+    assert_eq!(unsandboxed(&world, "bash <script").ok(), "");
+}
+
+#[test]
 fn a_report_streams_the_output_and_is_not_redirected_by_the_run() {
     let world = World::new();
     let victim = world.write(world.outside.join("victim"), "whole");
@@ -89,7 +102,16 @@ fn a_report_streams_the_output_and_is_not_redirected_by_the_run() {
             && read(world.outside.join("report.json")).contains(r#""stdout":"out\n""#)
     );
     world.sh("-w . --report report.json", &format!("ln -sf {} report.json", victim.display())).ok();
-    world.sh("--report report.json", "true").fails(125, "not a link");
+    assert!(read(world.project.join("report.json")).starts_with("{\"schema\""));
+    world
+        .sh(
+            "-w .",
+            &format!("ln -s {} link; ln -s ../outside folder; mkfifo fifo", victim.display()),
+        )
+        .ok();
+    for planted in ["link", "folder/victim", "fifo"] {
+        world.sh(&format!("--report {planted}"), "true").fails(125, "not a link");
+    }
     assert_eq!(read(victim), "whole");
 }
 

@@ -54,7 +54,7 @@ fn a_refused_step_makes_auto_confined_and_isolated_refuse() {
         ),
         ((libc::SYS_mount, None, libc::EACCES), "mount inside a user namespace"),
         ((libc::SYS_mount, Some((3, READ_ONLY, READ_ONLY)), libc::EPERM), "mount a fresh /proc"),
-        ((libc::SYS_mount_setattr, None, libc::ENOSYS), "mount / inside"),
+        ((libc::SYS_mount_setattr, None, libc::ENOSYS), "make mounts read-only"),
         ((libc::SYS_pivot_root, None, libc::EPERM), "change the root"),
     ];
     for world in World::each_user() {
@@ -87,6 +87,15 @@ fn a_host_without_clone3_or_pidfd_getfd_is_still_isolated() {
             let result = refusing(refusal, || world.sh("--json", "echo ran")).json();
             assert_eq!((&result["mode"], &result["stdout"]), (&"isolated".into(), &"ran\n".into()));
         }
+    }
+}
+
+#[test]
+fn a_shortage_that_another_run_can_cause_does_not_make_auto_confined() {
+    let world = World::new();
+    for errno in [libc::ETOOMANYREFS, libc::ENOMEM] {
+        refusing((libc::SYS_mount, None, errno), || world.sh("", "true"))
+            .fails(125, "cannot mount");
     }
 }
 
@@ -254,6 +263,13 @@ fn a_link_in_the_project_cannot_redirect_a_write_grant() {
         symlink(&world.outside, world.project.join("out")).unwrap();
         world
             .sh(&format!("{mode} -w out"), "touch out/planted")
+            .fails(125, "a link in the project");
+        world
+            .sh(&format!("{mode} --no-project -w out"), "true")
+            .fails(125, "a link in the project");
+        world.write("policy.toml", "read = [\"out\"]");
+        world
+            .sh(&format!("{mode} --policy policy.toml"), "true")
             .fails(125, "a link in the project");
         assert!(listing(&world.outside).is_empty());
     });

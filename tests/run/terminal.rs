@@ -152,6 +152,26 @@ fn the_callers_terminal_is_restored_on_every_way_out() {
 }
 
 #[test]
+fn a_timeout_returns_though_the_terminal_is_not_read() {
+    let world = World::new();
+    assert_eq!(Screen::open(&world, "run --timeout 500ms yes 2>/dev/null").exit_code(), 124);
+}
+
+#[test]
+fn a_pager_keeps_its_keys() {
+    let world = World::new();
+    let pager = "exec </dev/tty; old=$(stty -g); stty -icanon; echo paging; sleep 0.5; echo got $(head -c1); stty $old; touch done";
+    let mut screen = Screen::open(
+        &world,
+        &format!("run sh -c 'until test -e done; do sleep 0.1; done' | sh -c '{pager}'"),
+    );
+    screen.expect("paging");
+    screen.press("q");
+    screen.expect("got q");
+    assert_eq!(screen.exit_code(), 0);
+}
+
+#[test]
 fn nothing_can_be_typed_into_the_callers_terminal() {
     each(&REAL_MODES, |world, mode| {
         world.write("inject.py", "import fcntl, termios\ntry: fcntl.ioctl(0, termios.TIOCSTI, b'\\n')\nexcept PermissionError: print('refused')");
