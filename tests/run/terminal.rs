@@ -122,7 +122,7 @@ fn a_second_ctrl_c_kills_a_program_that_holds_on() {
     let world = World::new();
     let mut screen = Screen::open(
         &world,
-        "run sh -c 'trap \"echo handled\" INT; echo ready; for i in $(seq 300); do sleep 0.2; done'",
+        "run sh -c 'trap \"echo handled\" INT; set -- $(seq 300); echo ready; for i; do sleep 0.2; done'",
     );
     screen.expect("ready");
     screen.press("\x03");
