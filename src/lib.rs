@@ -3,6 +3,12 @@
 //! A [`Policy`] says what a run may do, a [`Sandbox`] checks it, and each [`Payload`] that the
 //! sandbox runs gives an [`Outcome`].
 
+// Parts of the core serve only an optional feature. A full build shows what is really unused.
+#![cfg_attr(
+    not(all(feature = "compare", feature = "mcp", feature = "proxy")),
+    allow(dead_code, unused_imports)
+)]
+
 #[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
 compile_error!("fumehood runs on Linux, on x86_64 and aarch64");
 

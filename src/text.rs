@@ -116,12 +116,15 @@ pub(crate) fn unknown_name(kind: &str, word: &str, known: &[&str]) -> Error {
 ///
 /// Those files hold words separated by white space, and `#` comments. They are read at every
 /// start, which is why they are not TOML.
-pub(crate) fn list_section<'a>(list: &'a str, section: &'a str) -> impl Iterator<Item = &'a str> {
-    let heading = |line: &'a str| line.strip_prefix('[')?.strip_suffix(']');
-    list.lines()
-        .skip_while(move |line| heading(line) != Some(section))
+pub(crate) fn list_section<'a>(
+    list: &'a str,
+    section: &str,
+) -> impl Iterator<Item = &'a str> + use<'a> {
+    let heading = memchr::memmem::find(list.as_bytes(), format!("[{section}]\n").as_bytes());
+    list[heading.unwrap_or(list.len())..]
+        .lines()
         .skip(1)
-        .take_while(move |line| heading(line).is_none())
+        .take_while(|line| !line.starts_with('['))
         .flat_map(|line| line.split_ascii_whitespace().take_while(|word| !word.starts_with('#')))
 }
 

@@ -38,16 +38,16 @@ pub(crate) struct PolicyArgs {
     /// Pass or set a variable that is no secret
     #[arg(long, value_name = "NAME[=VALUE]")]
     env: Vec<OsString>,
-    /// Hand over a credential: a variable, a preset, NAME=file:PATH or NAME=fd:N
-    #[arg(long, value_name = "NAME")]
+    /// Hand over a variable or a preset (see `fumehood policy list`); SOURCE is file:PATH, fd:N or env:VARIABLE
+    #[arg(long, value_name = "NAME[=SOURCE]")]
     cred: Vec<OsString>,
-    /// Give the run a placeholder; the proxy sends the real value to HOST alone
-    #[arg(long, value_name = "NAME[=HOST]")]
+    /// Give the run a placeholder; the proxy sends the real value to HOST[:PORT] alone. The list may also hold a SOURCE, and header=NAME
+    #[arg(long, value_name = "NAME[=HOST,...]")]
     broker: Vec<OsString>,
     /// none (the default) or host
     #[arg(long, value_name = "NETWORK")]
     net: Vec<OsString>,
-    /// Reach this host through the proxy
+    /// Reach a name, *.domain, address or range through the proxy [default ports: 80 and 443]
     #[arg(long, value_name = "HOST[:PORT]")]
     allow_host: Vec<OsString>,
     /// Reach this loopback port of the host

@@ -29,7 +29,7 @@ macro_rules! numbered {
 numbered! {
     /// A step of the launch.
     Step {
-        Fork, Namespaces, Descriptors, Session, IdMaps, Hostname, PidMax, Loopback, Listen, Stage,
+        Fork, Namespaces, Descriptors, Session, IdMaps, Hostname, PidMax, Network, Loopback, Listen, Stage,
         Root, Pivot, Terminal, Capabilities, Workdir, Rule, Cgroup, Limits, Landlock, Seccomp, Exec,
     }
 }
@@ -121,6 +121,13 @@ impl Channel {
         let bytes = words.map(u64::to_ne_bytes);
         let data = [IoSlice::new(bytes.as_flattened())];
         rustix::net::sendmsg(&self.0, &data, &mut control, SendFlags::NOSIGNAL).map(drop)
+    }
+
+    /// For a process that the keeper started: reports its failure, if it has one.
+    pub(super) fn exit_code_for<T>(&self, result: Result<T, Failure>) -> i32 {
+        let Err(failure) = result else { return 0 };
+        let _ = self.report(Report::Failed(failure));
+        125
     }
 
     /// Waits for a report. `None` means that the keeper has gone.

@@ -11,7 +11,7 @@ use rustix::pty::OpenptFlags;
 use super::channel::During;
 use super::{Channel, Ending, Failure, Handover, Order, Report, Result, Step, Wiring};
 use super::{namespaces, payload, root};
-use crate::plan::{Confinement, Plan};
+use crate::plan::{Confinement, Namespaces, Plan};
 use crate::sys::signals::{self, Mask, SignalQueue};
 use crate::sys::{confine, process};
 
@@ -36,8 +36,8 @@ fn set_up(
     leave_callers_session().during(Step::Session)?;
     let oom_score = namespaces::open_to_write(c"/proc/self/oom_score_adj").during(Step::Limits)?;
     if let Some(namespaces) = &plan.namespaces {
-        namespaces::configure(namespaces, channel)?;
-        root::build(namespaces, channel)?;
+        namespaces::configure(namespaces)?;
+        build_root_and_network(namespaces, channel)?;
     }
     if wiring.on_terminal.contains(&true) {
         open_terminal(plan, wiring, channel).during(Step::Terminal)?;
@@ -57,6 +57,18 @@ fn set_up(
     // keeps the payload out of it; this is the second lock.
     rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable).during(Step::Session)?;
     Ok(oom_score)
+}
+
+/// These two take most of a launch's time, so they run at once.
+fn build_root_and_network(plan: &Namespaces, channel: &Channel) -> Result<(), Failure> {
+    let root = || channel.exit_code_for(root::build(plan, channel));
+    // SAFETY: neither allocates, unwinds or recurses, and `root` writes only to its stack.
+    let both = unsafe { process::side_by_side(&root, || namespaces::make_network(plan, channel)) };
+    let (has_root, network) = both.during(Step::Fork)?;
+    if !has_root {
+        process::exit(0);
+    }
+    network
 }
 
 fn replace_stdio([stdin, stdout, stderr]: [Option<BorrowedFd>; 3]) -> Result<()> {

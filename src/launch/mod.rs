@@ -68,7 +68,8 @@ impl Keeper {
         let (channel, mut keeper_end) = Channel::pair().during(Step::Descriptors)?;
         let kept = wiring.lift(&mut keeper_end.0).during(Step::Descriptors)?;
         let (flags, step) = match &plan.namespaces {
-            Some(namespaces) => (namespaces.clone_flags, Step::Namespaces),
+            // The keeper makes the network namespace itself, while its root is being built.
+            Some(namespaces) => (namespaces.clone_flags & !libc::CLONE_NEWNET, Step::Namespaces),
             None => (0, Step::Fork),
         };
         // None of the host program's handlers may run in the keeper.

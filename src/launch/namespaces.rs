@@ -10,15 +10,20 @@ use rustix::net::{AddressFamily, SocketFlags, SocketType};
 use super::channel::During;
 use super::{Channel, Failure, Handover, Report, Result, Step};
 use crate::plan::{HOSTNAME, Namespaces};
-use crate::sys::confine;
+use crate::sys::{confine, process};
 
-pub(super) fn configure(plan: &Namespaces, channel: &Channel) -> Result<(), Failure> {
+pub(super) fn configure(plan: &Namespaces) -> Result<(), Failure> {
     map_ids(plan).during(Step::IdMaps)?;
     rustix::system::sethostname(HOSTNAME.as_bytes()).during(Step::Hostname)?;
     if let Some(pid_max) = &plan.pid_max {
         limit_pids(pid_max).during(Step::PidMax)?;
     }
+    Ok(())
+}
+
+pub(super) fn make_network(plan: &Namespaces, channel: &Channel) -> Result<(), Failure> {
     if plan.clone_flags & libc::CLONE_NEWNET != 0 {
+        process::unshare_network().during(Step::Network)?;
         socket(SocketType::DGRAM).and_then(confine::raise_loopback).during(Step::Loopback)?;
     }
     for (index, &port) in plan.listen.iter().enumerate() {

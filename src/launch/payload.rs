@@ -1,7 +1,6 @@
 //! The payload's process, from its fork to its exec.
 
 use std::convert::Infallible;
-use std::mem::MaybeUninit;
 use std::os::fd::AsFd;
 
 use rustix::fs::{Mode, OFlags};
@@ -9,7 +8,7 @@ use rustix::io::Errno;
 use rustix::process::{Pid, Resource, Rlimit, Signal};
 
 use super::channel::During;
-use super::{Channel, Failure, Report, Result, Step, Wiring};
+use super::{Channel, Failure, Result, Step, Wiring};
 use crate::plan::Plan;
 use crate::sys::signals::{self, Mask};
 use crate::sys::{confine, process};
@@ -21,10 +20,7 @@ pub(super) fn spawn(
     wiring: &Wiring,
     channel: &Channel,
 ) -> Result<Pid, Failure> {
-    let child = |joins_late| {
-        let Err(failure) = become_payload(plan, index, wiring, joins_late);
-        let _ = channel.report(Report::Failed(failure));
-    };
+    let child = |joins_late| channel.exit_code_for(become_payload(plan, index, wiring, joins_late));
     // Joining a cgroup v2 later costs milliseconds, so that is only for hosts that refuse clone3.
     if let Some(cgroup) = &wiring.cgroup {
         // SAFETY: `child` neither allocates nor unwinds.
@@ -32,9 +28,8 @@ pub(super) fn spawn(
             return Ok(pid);
         }
     }
-    let mut stack = [MaybeUninit::uninit(); 2048];
-    // SAFETY: as above. It does not recurse, so 32 KiB is ample, and it writes only to its stack.
-    unsafe { process::spawn(&mut stack, &|| child(true)) }.during(Step::Fork)
+    // SAFETY: as above. It does not recurse, and writes only to its stack.
+    unsafe { process::spawn(&|| child(true)) }.during(Step::Fork)
 }
 
 fn become_payload(

@@ -4,7 +4,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 pub(crate) use super::pattern::Entry;
-use super::pattern::Pattern;
+use super::pattern::{Pattern, PatternSet};
 use super::{Policy, Rule};
 use crate::Result;
 use crate::text::list_section;
@@ -37,9 +37,9 @@ pub(crate) struct Verdict {
 /// The default patterns, and a policy's `hide` and `unhide` rules in order.
 #[derive(Debug, Clone)]
 pub(crate) struct HiddenPatterns {
-    default_files: Vec<Pattern>,
-    default_folders: Vec<Pattern>,
-    spared_files: Vec<Pattern>,
+    default_files: PatternSet,
+    default_folders: PatternSet,
+    spared_files: PatternSet,
     spared_folders: Vec<&'static str>,
     /// Each with whether it hides.
     user: Vec<(Pattern, bool)>,
@@ -47,7 +47,7 @@ pub(crate) struct HiddenPatterns {
 
 impl HiddenPatterns {
     pub fn new(policy: &Policy, home: Option<&Path>) -> Result<Self> {
-        let section = |name| list_section(DEFAULTS, name).map(Pattern::new).collect::<Result<_>>();
+        let section = |name| PatternSet::new(list_section(DEFAULTS, name));
         let mut user = Vec::new();
         for (rule, origin) in policy.rules() {
             if let Rule::Hide(glob) | Rule::Unhide(glob) = rule {
@@ -78,7 +78,7 @@ impl HiddenPatterns {
 
     /// Judges one entry of a folder that passed down `above`.
     pub fn judge(&self, entry: &Entry, above: Inherited) -> Verdict {
-        let any = |patterns: &[Pattern]| patterns.iter().any(|pattern| pattern.matches(entry));
+        let any = |patterns: &PatternSet| patterns.matches(entry);
         let user_match = self.user.iter().rposition(|(pattern, _)| pattern.matches(entry));
         let mut inherited = Inherited { user_match: user_match.max(above.user_match), ..above };
         let mut by_default = false;

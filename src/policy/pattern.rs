@@ -143,6 +143,55 @@ fn is_plain_tail(tail: &str) -> bool {
     !folders.contains(WILDCARDS) && name != "**" && !name.contains(['{', '['])
 }
 
+/// Patterns to try on every entry of a scan. Most are settled by a name's first and last byte.
+#[derive(Debug, Clone)]
+pub(super) struct PatternSet {
+    patterns: Vec<Pattern>,
+    /// For each byte, a bit for every pattern that a name with this first byte can match.
+    by_first: Vec<u128>,
+    by_last: Vec<u128>,
+}
+
+impl PatternSet {
+    pub fn new<'a>(texts: impl Iterator<Item = &'a str>) -> Result<Self> {
+        let patterns = texts.map(Pattern::new).collect::<Result<Vec<_>>>()?;
+        if patterns.len() > u128::BITS as usize {
+            return Err(Error::invalid("a section of hidden.list may hold 128 patterns"));
+        }
+        let table = |end: fn(&Glob) -> Option<&u8>| {
+            let (mut table, mut always) = (vec![0; 256], 0);
+            for (index, pattern) in patterns.iter().enumerate() {
+                let name =
+                    if let Scope::Tail(globs) = &pattern.scope { globs.first() } else { None };
+                *name.and_then(end).map_or(&mut always, |&byte| &mut table[usize::from(byte)]) |=
+                    1 << index;
+            }
+            table.iter_mut().for_each(|candidates| *candidates |= always);
+            table
+        };
+        let by_first = table(|glob| match glob {
+            Glob::Exact(text) | Glob::Prefix(text) => text.as_bytes().first(),
+            _ => None,
+        });
+        let by_last = table(|glob| match glob {
+            Glob::Exact(text) | Glob::Suffix(text) => text.as_bytes().last(),
+            _ => None,
+        });
+        Ok(Self { patterns, by_first, by_last })
+    }
+
+    pub fn matches(&self, entry: &Entry) -> bool {
+        let candidates =
+            |table: &[u128], byte: Option<&u8>| byte.map_or(0, |&byte| table[usize::from(byte)]);
+        let mut left = candidates(&self.by_first, entry.name.first())
+            & candidates(&self.by_last, entry.name.last());
+        while left != 0 && !self.patterns[left.trailing_zeros() as usize].matches(entry) {
+            left &= left - 1;
+        }
+        left != 0
+    }
+}
+
 /// A file or folder to judge.
 pub(crate) struct Entry<'a> {
     /// Absolute, with no links, `.` or `..` in it.

@@ -61,7 +61,8 @@ proptest! {
         let ours = HiddenPatterns::new(&Policy::default().hide(&pattern), None).unwrap();
         let reference = ignore::gitignore::GitignoreBuilder::new(root).add_line(None, &pattern).unwrap().build().unwrap();
         for path in paths.iter().map(|path| root.join(path)) {
-            let is_ignored = reference.matched_path_or_any_parents(&path, false).is_ignore();
+            let mut steps = path.ancestors().take_while(|step| *step != root);
+            let is_ignored = steps.any(|step| reference.matched(step, step != path).is_ignore());
             prop_assert_eq!(ours.judge_path(root, &path, false).hidden, is_ignored, "{}", path.display());
         }
     }

@@ -43,6 +43,7 @@ fn denies_namespaces(plan: &Plan, failure: Failure) -> bool {
         Step::Namespaces
         | Step::IdMaps
         | Step::Hostname
+        | Step::Network
         | Step::Loopback
         | Step::Stage
         | Step::Pivot => true,
@@ -130,6 +131,7 @@ fn action(plan: &Plan, failure: Failure) -> String {
         Step::IdMaps => "map their user id inside a user namespace",
         Step::Hostname => "set the host name inside a user namespace",
         Step::PidMax => "limit the processes of a PID namespace",
+        Step::Network => "create a network namespace",
         Step::Loopback => "bring up loopback inside a user namespace",
         Step::Listen => "listen for the proxy inside the run",
         Step::Stage => "mount inside a user namespace",

@@ -5,13 +5,15 @@ use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::ptr;
 
-use rustix::io::{Errno, Result};
-use rustix::process::Pid;
+use rustix::io::{Errno, Result, retry_on_intr};
+use rustix::process::{Pid, WaitOptions};
 
 use super::checked;
 
-/// The exit code of a child that returns instead of executing a program.
-const NEVER_EXECUTED: i32 = 125;
+/// What a new process does. It returns its exit code.
+pub(crate) type Task<'a> = &'a dyn Fn() -> i32;
+/// 32 KiB, which is ample for code that does not recurse.
+type Stack = [MaybeUninit<u128>; 2048];
 
 /// The array that `execve` takes, made ahead of time. Making it allocates.
 pub(crate) struct CStringArray {
@@ -51,24 +53,59 @@ pub(crate) unsafe fn fork_into(namespaces: i32) -> Result<Option<(Pid, OwnedFd)>
     Ok(Pid::from_raw(pid as i32).map(|pid| (pid, unsafe { OwnedFd::from_raw_fd(pidfd) })))
 }
 
-/// Starts a process that runs `child`, and waits until it has executed or exited. It borrows our
-/// memory meanwhile, with `stack` for its own, which saves copying the address space.
+/// Starts a process that runs `child` on `stack` in our own memory, which saves copying the address
+/// space. What `child` returns is its exit code.
 ///
 /// # Safety
 ///
-/// As for [`fork_into`]. `child` must also fit into `stack`, and change no other memory.
-pub(crate) unsafe fn spawn(stack: &mut [MaybeUninit<u128>], mut child: &dyn Fn()) -> Result<Pid> {
+/// As for [`fork_into`]. `child` must fit into `stack` and change no other memory, and both must
+/// stay untouched until the process has executed or exited.
+unsafe fn start_in_our_memory(flags: i32, stack: &mut Stack, child: &Task) -> Result<Pid> {
     extern "C" fn start(child: *mut c_void) -> i32 {
-        // SAFETY: it points at `child` in the parent, which is suspended until we are done with it.
-        (unsafe { *child.cast::<&dyn Fn()>() })();
-        NEVER_EXECUTED
+        // SAFETY: it is the `child` below, which the caller keeps alive.
+        (unsafe { *child.cast::<Task>() })()
     }
-    let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
-    // SAFETY: the stack grows down from the aligned end of a slice that we hold exclusively.
-    let pid = checked(unsafe {
-        libc::clone(start, stack.as_mut_ptr_range().end.cast(), flags, (&raw mut child).cast())
-    })?;
+    let (top, flags) =
+        (stack.as_mut_ptr_range().end.cast(), flags | libc::CLONE_VM | libc::SIGCHLD);
+    // SAFETY: the stack grows down from the aligned end of an array that we hold exclusively.
+    let pid =
+        checked(unsafe { libc::clone(start, top, flags, ptr::from_ref(child).cast_mut().cast()) })?;
     Pid::from_raw(pid as i32).ok_or(Errno::SRCH)
+}
+
+/// Starts a process that runs `child`, and waits until it has executed or exited.
+///
+/// # Safety
+///
+/// As for [`fork_into`]. `child` must fit into a [`Stack`], and change no other memory.
+pub(crate) unsafe fn spawn(child: Task) -> Result<Pid> {
+    // SAFETY: CLONE_VFORK suspends us, and so this frame, for as long as the child uses it.
+    unsafe { start_in_our_memory(libc::CLONE_VFORK, &mut [MaybeUninit::uninit(); _], &child) }
+}
+
+/// Runs `theirs` in a process that shares our descriptors and our root, while we run `ours`. Also
+/// says whether `theirs` returned 0.
+///
+/// # Safety
+///
+/// As for [`spawn`], and neither may unwind. They share `errno`, so if both fail at once, either
+/// may name the wrong cause.
+pub(crate) unsafe fn side_by_side<T>(theirs: Task, ours: impl FnOnce() -> T) -> Result<(bool, T)> {
+    let mut stack = [MaybeUninit::uninit(); _];
+    // SAFETY: we leave this frame only once the child has exited; a failed wait ends us instead.
+    let pid =
+        unsafe { start_in_our_memory(libc::CLONE_FS | libc::CLONE_FILES, &mut stack, &theirs) }?;
+    let result = ours();
+    match retry_on_intr(|| rustix::process::waitpid(Some(pid), WaitOptions::empty())) {
+        Ok(Some((_, status))) => Ok((status.exit_status() == Some(0), result)),
+        _ => exit(1),
+    }
+}
+
+/// Moves this process into a new network namespace.
+pub(crate) fn unshare_network() -> Result<()> {
+    // SAFETY: only unsharing the descriptor table could invalidate anything that we hold.
+    unsafe { rustix::thread::unshare_unsafe(rustix::thread::UnshareFlags::NEWNET) }
 }
 
 /// Like [`spawn`], straight into a cgroup v2. libc has no clone3, so this one is a plain fork.
@@ -76,16 +113,13 @@ pub(crate) unsafe fn spawn(stack: &mut [MaybeUninit<u128>], mut child: &dyn Fn()
 /// # Safety
 ///
 /// As for [`fork_into`].
-pub(crate) unsafe fn spawn_into(cgroup: BorrowedFd, child: &dyn Fn()) -> Result<Pid> {
+pub(crate) unsafe fn spawn_into(cgroup: BorrowedFd, child: Task) -> Result<Pid> {
     const INTO_CGROUP: u64 = 1 << 33;
     let (flags, signal) = (libc::CLONE_VFORK as u64 | INTO_CGROUP, libc::SIGCHLD as u64);
     let args = [flags, 0, 0, 0, signal, 0, 0, 0, 0, 0, cgroup.as_raw_fd() as u64];
     // SAFETY: `args` has the layout of `clone_args`. Without CLONE_VM the child has its own memory.
     let pid = checked(unsafe { libc::syscall(libc::SYS_clone3, &args, size_of_val(&args)) })?;
-    Ok(Pid::from_raw(pid as i32).unwrap_or_else(|| {
-        child();
-        exit(NEVER_EXECUTED)
-    }))
+    Ok(Pid::from_raw(pid as i32).unwrap_or_else(|| exit(child())))
 }
 
 /// Replaces this process. It returns only to say why it could not.

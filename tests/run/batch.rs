@@ -71,7 +71,7 @@ fn no_job_sees_anothers_files_or_processes() {
     let ran = World::new()
         .fumehood(["batch", "-j4"])
         .ran_with_input(lines(vec![json!({"language": "bash", "code": script}); 8]));
-    assert_eq!((ran.code, column(&ran, "stdout")), (0, vec![json!("1\n1\n/proc/2\n"); 8]));
+    assert_eq!((ran.code, column(&ran, "stdout")), (0, vec![json!("1\n1\n/proc/3\n"); 8]));
 }
 
 #[test]

@@ -47,6 +47,7 @@ fn a_refused_step_makes_auto_confined_and_isolated_refuse() {
     let refusals = [
         (NO_NAMESPACES, "create a user namespace"),
         ((libc::SYS_clone, Some((0, NEW_USER, NEW_USER)), libc::ENOSPC), "create a user namespace"),
+        ((libc::SYS_unshare, None, libc::EPERM), "create a network namespace"),
         ((libc::SYS_sethostname, None, libc::EPERM), "set the host name"),
         (
             (libc::SYS_ioctl, Some((1, 0xffff, libc::SIOCSIFFLAGS)), libc::EPERM),
