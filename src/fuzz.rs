@@ -81,7 +81,7 @@ fn secrets(input: &[u8]) {
 /// Chunkers and search queries.
 fn passages(input: &[u8]) {
     for name in ["a.md", "a.json", "a"] {
-        let format = store::Format::detect(Some(name.as_ref()), input);
+        let format = store::chunk::Format::detect(Some(name.as_ref()), input);
         let chunks = store::chunk::split(input, format, 64);
         assert!(chunks.iter().all(|chunk| (1..=64).contains(&chunk.range.len())));
         assert_eq!(
