@@ -47,6 +47,8 @@ mod mcp;
 #[forbid(unsafe_code)]
 mod outcome;
 #[forbid(unsafe_code)]
+mod paths;
+#[forbid(unsafe_code)]
 mod payload;
 #[cfg(feature = "rules")]
 #[forbid(unsafe_code)]

@@ -7,7 +7,8 @@ use rustix::fs::FileType;
 
 use super::attempt::{Attempt, Need};
 use super::observer::Observed;
-use crate::plan::{Access, Basis, Plan, Reason, real_path, within};
+use crate::paths::within;
+use crate::plan::{Access, Basis, Plan, Reason, real_path};
 use crate::policy::Rule;
 use crate::supplies::Layout;
 use crate::text::{list_section, shell_word};

@@ -50,10 +50,8 @@ fn become_payload(
     Mask::NONE.restore();
     let command = plan.commands.get(index).ok_or(Errno::NOENT).during(Step::Exec)?;
     let mut errno = process::execute(&command.program, &command.argv, &plan.env);
-    if errno == Errno::NOEXEC
-        && let Some(argv) = &command.argv_as_script
-    {
-        errno = process::execute(c"/bin/sh", argv, &plan.env);
+    if errno == Errno::NOEXEC {
+        errno = process::execute(c"/bin/sh", &command.argv_as_script, &plan.env);
     }
     Err(errno).during_item(Step::Exec, index)
 }

@@ -9,9 +9,10 @@ use rustix::fs::{CWD, Mode, OFlags, ResolveFlags};
 
 use super::git_config::{values, without_tokens};
 use super::grants::{Access, Grant, Source};
-use super::paths::{Resolver, real_path, within};
+use super::paths::{Resolver, real_path};
 use super::view::View;
 use crate::caller::Caller;
+use crate::paths::within;
 use crate::text::read_limited;
 
 const LARGEST_CONFIG: u64 = 16 << 20;

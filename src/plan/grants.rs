@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{FileType, Mode, OFlags, RawDir};
 
-use super::paths::{Resolver, within};
+use super::paths::Resolver;
+use crate::paths::within;
 use crate::policy::Origin;
 use crate::supplies::Supplies;
 use crate::text::list_section;

@@ -6,10 +6,10 @@ use rustix::fs::FileType;
 
 use super::Basis;
 use super::grants::Access;
-use super::paths::within;
 use super::scan::Reason;
 use super::syscalls::Circumstances;
 use super::view::View;
+use crate::paths::within;
 use crate::policy::{Origin, each};
 use crate::text::shell_word;
 use crate::{Error, Guarantee, Guarantees, Mode, Network, Result};

@@ -11,8 +11,9 @@ use landlock::{
 use rustix::fs::FileType;
 
 use super::grants::{Access, SYSTEM};
-use super::paths::{c_path, within};
+use super::paths::c_path;
 use super::view::View;
+use crate::paths::within;
 use crate::text::list_section;
 use crate::{Error, ErrorKind, Result};
 

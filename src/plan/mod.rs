@@ -27,7 +27,7 @@ pub(crate) use git::open_real;
 pub(crate) use grants::{Access, Source};
 pub(crate) use guarantees::check_options;
 pub(crate) use limits::{AskedLimits, Limits, asked_limits, millis};
-pub(crate) use paths::{leads_out_of, real_path, within};
+pub(crate) use paths::{leads_out_of, real_path};
 pub(crate) use root::{NEW_ROOT, RootStep, STAGE, UPPER, layout as isolated_layout};
 pub(crate) use scan::Reason;
 pub(crate) use syscalls::{Action, Arch, Circumstances, SyscallPolicy};
@@ -100,7 +100,7 @@ pub(crate) struct Command {
     pub program: CString,
     pub argv: CStringArray,
     /// As a shell does, we hand an executable with no `#!` line to /bin/sh.
-    pub argv_as_script: Option<CStringArray>,
+    pub argv_as_script: CStringArray,
 }
 
 impl Plan {
@@ -220,7 +220,7 @@ impl Command {
             step.argv.iter().map(|word| c_string(word.as_bytes())).collect::<Result<Vec<_>>>()?;
         let as_script =
             [c"sh".into(), program.clone()].into_iter().chain(argv.iter().skip(1).cloned());
-        let argv_as_script = Some(CStringArray::new(as_script.collect()));
+        let argv_as_script = CStringArray::new(as_script.collect());
         Ok(Self { program, argv: CStringArray::new(argv), argv_as_script })
     }
 }

@@ -8,6 +8,7 @@ use std::path::{Component, Path, PathBuf};
 
 use rustix::fs::FileType;
 
+use crate::paths::within;
 use crate::{Error, Result};
 
 const MOST_LINKS: usize = 40;
@@ -103,13 +104,6 @@ pub(crate) fn leads_out_of(folder: &Path, named: &Path) -> Option<PathBuf> {
     let (real, _) = resolver.resolve(named).ok()?;
     (!within(&real, folder) && resolver.links.keys().any(|link| within(link, folder)))
         .then_some(real)
-}
-
-/// Whether `path` is `folder` or lies beneath it. Both are real paths, so bytes can be compared.
-pub(crate) fn within(path: &Path, folder: impl AsRef<Path>) -> bool {
-    let folder = folder.as_ref().as_os_str().as_bytes();
-    let rest = path.as_os_str().as_bytes().strip_prefix(folder);
-    rest.is_some_and(|rest| matches!(rest.first(), None | Some(b'/')) || folder == b"/")
 }
 
 pub(super) fn c_string(bytes: impl Into<Vec<u8>>) -> Result<CString> {

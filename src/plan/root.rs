@@ -16,9 +16,10 @@ use rustix::mount::MountFlags;
 
 use super::grants::{Access, Grant, SYSTEM, Source};
 use super::landlock_rules::OwnFolders;
-use super::paths::{c_path, c_string, within};
+use super::paths::{c_path, c_string};
 use super::view::View;
 use crate::Result;
+use crate::paths::within;
 use crate::supplies::{Layout, Supplies};
 use crate::sys::host::Host;
 use crate::text::list_section;

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 
 use super::files::{is_program, read_text};
 use super::places::{Places, section};
-use super::resolve::{Resolved, Resolver, is_within};
+use super::resolve::{Resolved, Resolver};
 use crate::language::Surroundings;
+use crate::paths::within;
 use crate::supplies::Supplies;
 
 const MAX_LINKS_PER_FOLDER: usize = 512;
@@ -39,7 +40,7 @@ impl<'a> Grants<'a> {
         !self.at.sandboxed
             || self.places.is_system(real)
             || self.resolver.is_untrusted(real)
-            || self.granted.iter().any(|(tree, _)| is_within(real, tree))
+            || self.granted.iter().any(|(tree, _)| within(real, tree))
     }
 
     /// Grants what a program needs. Returns whether it can be reached inside.
@@ -205,7 +206,7 @@ impl<'a> Grants<'a> {
         let is_straight = !detour.iter().any(|part| part == "..");
         let is_settled = self.places.is_system(detour)
             || self.places.is_in_store(detour)
-            || self.granted.iter().any(|(tree, _)| is_within(detour, tree));
+            || self.granted.iter().any(|(tree, _)| within(detour, tree));
         if (path.steered && !(is_straight && is_settled))
             || self.supplies.hidden.contains(&path.real)
         {
@@ -213,7 +214,7 @@ impl<'a> Grants<'a> {
         }
         let is_system = self.places.is_system(&path.real);
         if !(is_system && self.places.is_system(detour)) {
-            let tree = self.granted.iter().find(|(tree, _)| is_within(&path.real, tree));
+            let tree = self.granted.iter().find(|(tree, _)| within(&path.real, tree));
             self.supply(detour, tree.map_or(Scan::No, |(_, scan)| *scan));
         }
         true

@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use super::resolve::{Resolver, is_within};
+use super::resolve::Resolver;
 use crate::caller::Caller;
+use crate::paths::within;
 use crate::text::list_section;
 
 const LIST: &str = include_str!("../../../policies/toolchains.list");
@@ -73,19 +74,19 @@ impl Places {
     }
 
     pub fn is_system(&self, path: &Path) -> bool {
-        self.system.iter().any(|folder| is_within(path, folder))
+        self.system.iter().any(|folder| within(path, folder))
     }
 
     /// Whether a folder holds too much to be granted for a toolchain's sake.
     pub fn is_broad(&self, real: &Path) -> bool {
         let as_any_sibling = real.with_file_name("*");
         let is_listed =
-            |broad: &PathBuf| is_within(broad, real) || broad.as_os_str() == as_any_sibling;
+            |broad: &PathBuf| within(broad, real) || broad.as_os_str() == as_any_sibling;
         self.broad.iter().any(is_listed)
     }
 
     pub fn is_closed(&self, real: &Path) -> bool {
-        self.closed.iter().any(|closed| is_within(real, closed))
+        self.closed.iter().any(|closed| within(real, closed))
     }
 
     pub fn add_store(&mut self, folder: PathBuf, depth: usize) {

@@ -4,6 +4,8 @@ use std::ffi::OsString;
 use std::path::{Component, Path, PathBuf};
 use std::{fs, io};
 
+use crate::paths::within;
+
 /// The kernel's own limit.
 const MAX_LINKS: usize = 40;
 
@@ -29,11 +31,11 @@ impl<'a> Resolver<'a> {
     }
 
     pub fn is_untrusted(&self, real: &Path) -> bool {
-        self.untrusted.iter().any(|folder| is_within(real, folder))
+        self.untrusted.iter().any(|folder| within(real, folder))
     }
 
     pub fn holds_untrusted(&self, real: &Path) -> bool {
-        self.untrusted.iter().any(|folder| is_within(folder, real))
+        self.untrusted.iter().any(|folder| within(folder, real))
     }
 
     /// Resolves an absolute path that exists.
@@ -84,11 +86,4 @@ impl<'a> Resolver<'a> {
 fn push_components(pending: &mut Vec<OsString>, path: &Path) {
     let parts = path.components().rev().filter(|part| *part != Component::CurDir);
     pending.extend(parts.map(|part| part.as_os_str().to_owned()));
-}
-
-/// `Path::starts_with` for paths in normal form, at a fraction of its cost.
-pub fn is_within(path: &Path, folder: &Path) -> bool {
-    let folder = folder.as_os_str().as_encoded_bytes();
-    let rest = path.as_os_str().as_encoded_bytes().strip_prefix(folder);
-    folder == b"/" || matches!(rest, Some([] | [b'/', ..]))
 }
