@@ -78,6 +78,19 @@ impl Database {
         Ok(done)
     }
 
+    /// SQLite's own checkpoints never catch up with writers that take turns without a pause, and
+    /// neither would ours. So each writer that finds the log too large stops here until its turn.
+    /// A checkpoint that fails is tried again after the next write.
+    pub fn bound_log(&mut self, folder: &Folder) {
+        let is_too_large = || folder.log_bytes() > LARGEST_LOG;
+        if is_too_large()
+            && let Ok(Some(_upkeep)) = folder.lock_upkeep(PATIENCE)
+            && is_too_large()
+        {
+            let _ = self.empty_log(Duration::ZERO);
+        }
+    }
+
     /// Moves the write-ahead log into the database and cuts it to nothing. False if a reader of an
     /// older snapshot outlasts `patience`.
     pub fn empty_log(&mut self, patience: Duration) -> Attempt<bool> {

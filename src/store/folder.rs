@@ -98,8 +98,8 @@ impl Folder {
         Ok(is_current.then_some(Tenancy(folder)))
     }
 
-    /// The sole right to migrate or purge, which lasts as long as the file stays open. `None` if
-    /// another process keeps it for longer than `patience`.
+    /// The sole right to migrate, purge or empty the log, which lasts as long as the file stays
+    /// open. `None` if another process keeps it for longer than `patience`.
     pub fn lock_upkeep(&self, patience: Duration) -> Result<Option<File>> {
         let failed = |cause| self.failure("lock", cause);
         let mut options = File::options();

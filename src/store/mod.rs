@@ -31,7 +31,7 @@ use std::time::Duration;
 
 use rusqlite::{Connection, TransactionBehavior};
 
-use self::database::{Database, LARGEST_LOG};
+use self::database::Database;
 #[cfg(feature = "mcp")]
 pub(crate) use self::entry::Part;
 pub(crate) use self::entry::{Kind, Time};
@@ -129,11 +129,7 @@ impl Store {
         let done = self.database.transact(TransactionBehavior::Immediate, |db| {
             entry::Writer::within_quota(db, self.quota, work)
         })?;
-        // SQLite's own checkpoints never catch up with writers that take turns without a pause.
-        // One that fails here is tried again after the next write.
-        if self.folder.log_bytes() > LARGEST_LOG {
-            let _ = self.database.empty_log(Duration::ZERO);
-        }
+        self.database.bound_log(&self.folder);
         expired.map(|()| done)
     }
 

@@ -31,7 +31,8 @@ fn eight_writers_lose_none_of_a_thousand_runs_each_and_the_log_stays_bounded() {
                     &Redactor::default(),
                 )
                 .unwrap();
-            assert!(store.folder.log_bytes() < 4 * LARGEST_LOG, "{}", store.folder.log_bytes());
+            let log = store.folder.log_bytes();
+            assert!(log < 2 * database::LARGEST_LOG, "{log}");
             outcome.id
         };
         (0..1000).map(record).collect::<Vec<_>>()
