@@ -10,7 +10,7 @@ use super::print;
 use crate::caller::Caller;
 use crate::language::Language;
 use crate::permissions::{Decision, Evaluator, Permissions, Subject, Verdict, settings};
-use crate::policy::{Origin, last};
+use crate::policy::Origin;
 use crate::{Error, Policy, Result, text};
 
 const LARGEST_INPUT: u64 = 16 << 20;
@@ -89,8 +89,8 @@ impl Args {
         if let Some(project) = &self.project {
             policy = policy.project(project);
         }
-        let named = last!(policy, Project).cloned().flatten().unwrap_or_else(|| ".".into());
-        let project = caller.expand_home(&named).join(".").canonicalize().map_err(|cause| {
+        let named = policy.named_project();
+        let project = caller.expand_home(named).join(".").canonicalize().map_err(|cause| {
             Error::io(format_args!("use {} as the project", named.display()), cause)
         })?;
         if !self.no_claude_settings {

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{AtFlags, Mode, OFlags};
 
-use crate::plan::leads_out_of;
+use crate::paths::leads_out_of;
 use crate::{Error, Result};
 
 pub(super) struct Report {

@@ -39,7 +39,7 @@ pub(super) struct Places {
 impl Places {
     pub fn of(policy: &Policy) -> Result<Self> {
         let caller = Caller::current();
-        let named = last!(policy, Project).and_then(Option::as_deref).unwrap_or(Path::new("."));
+        let named = policy.named_project();
         let workdir = caller.expand_home(named).canonicalize();
         let workdir = workdir.map_err(|cause| {
             Error::io(format_args!("use {} as the project", named.display()), cause)

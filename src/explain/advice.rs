@@ -7,8 +7,8 @@ use rustix::fs::FileType;
 
 use super::attempt::{Attempt, Need};
 use super::observer::Observed;
-use crate::paths::within;
-use crate::plan::{Access, Basis, Plan, Reason, real_path};
+use crate::paths::{real_path, within};
+use crate::plan::{Access, Basis, Plan, Reason, SHARED_TEMP};
 use crate::policy::Rule;
 use crate::supplies::Layout;
 use crate::text::{list_section, shell_word};
@@ -212,8 +212,8 @@ impl Adviser<'_> {
         };
         let is_allowed =
             view.access(granted).is_some_and(|access| need == Need::Read || access != Access::Read);
-        let is_own_temp = self.plan.mode == Mode::Isolated
-            && ["/tmp", "/var/tmp", "/dev/shm"].map(Path::new).contains(&granted);
+        let is_own_temp =
+            self.plan.mode == Mode::Isolated && SHARED_TEMP.map(Path::new).contains(&granted);
         if is_allowed || is_own_temp || rustix::fs::access(granted, wanted).is_err() {
             return None;
         }

@@ -3,7 +3,8 @@
 use std::cell::LazyCell;
 use std::path::Path;
 
-use crate::plan::{View, policy_view, real_path};
+use crate::paths::real_path;
+use crate::plan::{View, policy_view};
 use crate::{Error, ErrorKind, Result, Sandbox};
 
 /// What a sandbox's policy lets a run read. Its grants are scanned once, at the first question.

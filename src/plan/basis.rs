@@ -9,10 +9,9 @@ use rustix::fs::FileType;
 
 use super::accounts::Account;
 use super::grants::{Access, Grant, Grants, Source};
-use super::paths::{Resolver, leads_out_of, real_path};
 use super::{git, limits};
 use crate::caller::Caller;
-use crate::paths::within;
+use crate::paths::{Resolver, leads_out_of, real_path, within};
 use crate::policy::hidden::HiddenPatterns;
 use crate::policy::{Origin, Rule, each, last};
 use crate::sys::host::Host;

@@ -2,17 +2,13 @@
 //!
 //! A run may have written any of them, so none is trusted, and git itself is never run.
 
-use std::fs::File;
 use std::path::{Path, PathBuf};
-
-use rustix::fs::{CWD, Mode, OFlags, ResolveFlags};
 
 use super::git_config::{values, without_tokens};
 use super::grants::{Access, Grant, Source};
-use super::paths::{Resolver, real_path};
 use super::view::View;
 use crate::caller::Caller;
-use crate::paths::within;
+use crate::paths::{Resolver, open_real, real_path, within};
 use crate::text::read_limited;
 
 const LARGEST_CONFIG: u64 = 16 << 20;
@@ -28,12 +24,6 @@ pub(crate) struct Protection {
     /// Guarded paths that do not exist. Nothing can be mounted there without leaving a trace, so
     /// the supervisor moves aside what a run makes of them.
     pub absent: Vec<PathBuf>,
-}
-
-/// Opens a real path for reading. It follows no link, and a FIFO does not make it wait.
-pub(crate) fn open_real(path: &Path) -> rustix::io::Result<File> {
-    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
-    rustix::fs::openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS).map(File::from)
 }
 
 fn read_text(path: &Path) -> Option<String> {

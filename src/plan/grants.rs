@@ -7,8 +7,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{FileType, Mode, OFlags, RawDir};
 
-use super::paths::Resolver;
-use crate::paths::within;
+use crate::paths::{Resolver, folders_above, within};
 use crate::policy::Origin;
 use crate::supplies::Supplies;
 use crate::text::list_section;
@@ -149,10 +148,15 @@ impl Grants {
         writable.or_else(|| around().min_by_key(depth))
     }
 
+    /// The grant that governs the folder of a real path. The root is never one.
+    pub(super) fn around(&self, path: &Path) -> Option<&Grant> {
+        self.governing(folders_above(path).next()?)
+    }
+
     /// The grants that add something to the grant around them, outermost first.
     pub(super) fn effective(&self) -> Vec<&Grant> {
         let adds = |grant: &&Grant| {
-            let around = grant.path.parent().and_then(|parent| self.governing(parent));
+            let around = self.around(&grant.path);
             let special = !matches!(grant.kind, FileType::Directory | FileType::RegularFile);
             special
                 || around.is_none_or(|outer| {

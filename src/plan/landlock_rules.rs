@@ -10,8 +10,8 @@ use landlock::{
 };
 use rustix::fs::FileType;
 
+use super::c_strings::c_path;
 use super::grants::{Access, SYSTEM};
-use super::paths::c_path;
 use super::view::View;
 use crate::paths::within;
 use crate::text::list_section;

@@ -2,6 +2,7 @@
 
 mod accounts;
 mod basis;
+mod c_strings;
 mod environment;
 mod filter;
 mod git;
@@ -10,7 +11,6 @@ mod grants;
 mod guarantees;
 mod landlock_rules;
 mod limits;
-mod paths;
 mod root;
 mod scan;
 mod syscalls;
@@ -23,12 +23,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 pub(crate) use basis::Basis;
-pub(crate) use git::open_real;
 pub(crate) use grants::{Access, Source};
 pub(crate) use guarantees::check_options;
 pub(crate) use limits::{AskedLimits, Limits, asked_limits, millis};
-pub(crate) use paths::{leads_out_of, real_path};
-pub(crate) use root::{NEW_ROOT, RootStep, STAGE, UPPER, layout as isolated_layout};
+pub(crate) use root::{NEW_ROOT, RootStep, SHARED_TEMP, STAGE, UPPER, layout as isolated_layout};
 pub(crate) use scan::Reason;
 pub(crate) use syscalls::{Action, Arch, Circumstances, SyscallPolicy};
 pub(crate) use view::View;
@@ -40,8 +38,8 @@ use crate::sys::confine::Instruction;
 use crate::sys::host::Host;
 use crate::sys::process::CStringArray;
 use crate::{Guarantees, Limit, Mechanism, Mode, Result};
+use c_strings::{c_path, c_string};
 use landlock_rules::{OwnFolders, PathRule};
-use paths::{c_path, c_string};
 
 pub(crate) const HOSTNAME: &str = "fumehood";
 

@@ -14,12 +14,12 @@ use libc::{MOUNT_ATTR_NODEV, MOUNT_ATTR_NOSUID, MOUNT_ATTR_RDONLY};
 use rustix::fs::FileType;
 use rustix::mount::MountFlags;
 
+use super::c_strings::{c_path, c_string};
 use super::grants::{Access, Grant, SYSTEM, Source};
 use super::landlock_rules::OwnFolders;
-use super::paths::{c_path, c_string};
 use super::view::View;
 use crate::Result;
-use crate::paths::within;
+use crate::paths::{folders_above, within};
 use crate::supplies::{Layout, Supplies};
 use crate::sys::host::Host;
 use crate::text::list_section;
@@ -30,7 +30,7 @@ pub(crate) const NEW_ROOT: &CStr = c"/proc/root";
 /// The overlay's upper layer, in the stage.
 pub(crate) const UPPER: &str = "upper";
 pub(super) const PRIVATE: &str = "/fumehood";
-pub(super) const SHARED_TEMP: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
+pub(crate) const SHARED_TEMP: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
 const WRITABLE: u64 = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
 const READ_ONLY: u64 = WRITABLE | MOUNT_ATTR_RDONLY;
 /// A device still works on a read-only mount, and its mode on the host cannot be changed.
@@ -165,7 +165,7 @@ impl<'a> Root<'a> {
         let mut nodes = BTreeMap::<OsString, Node>::new();
         let mut add = |path: &Path, node| {
             nodes.entry(path.into()).or_insert(node);
-            for folder in path.ancestors().skip(1).filter(|folder| folder.parent().is_some()) {
+            for folder in folders_above(path) {
                 if nodes.contains_key(folder.as_os_str()) {
                     break;
                 }
@@ -196,9 +196,7 @@ impl<'a> Root<'a> {
             .iter()
             .for_each(|(path, content)| add(path, Node::File(content, super::file_mode(content))));
         supplies.links.iter().for_each(|(path, target)| add(path, Node::Link(target)));
-        let is_outside_grants = |path: &Path| {
-            path.parent().is_some_and(|parent| view.grants.governing(parent).is_none())
-        };
+        let is_outside_grants = |path: &Path| view.grants.around(path).is_none();
         for (link, target) in
             view.grants.resolver.links.iter().filter(|(link, _)| is_outside_grants(link))
         {
@@ -334,7 +332,7 @@ impl<'a> Root<'a> {
                 let between =
                     |folder: &&Path| within(folder, path) && *folder != path && folder.exists();
                 let pins: BTreeSet<_> =
-                    covered.flat_map(|inner| inner.ancestors().skip(1).filter(between)).collect();
+                    covered.flat_map(|inner| folders_above(inner).filter(between)).collect();
                 self.pin(&source, path, &pins)?;
                 self.bind(source, path, WRITABLE & !devices)
             }

@@ -3,7 +3,7 @@
 //! It runs before every launch and keeps nothing, so a new secret never goes unhidden.
 
 use std::collections::HashSet;
-use std::ffi::{CStr, CString, OsStr};
+use std::ffi::{CStr, CString};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, RawDir};
 use rustix::io::Errno;
 
+use crate::paths::from_bytes;
 use crate::policy::hidden::{Entry, HiddenPatterns, Inherited};
 
 /// A folder past either of these is hidden whole, since no mount could cover a file in it.
@@ -159,9 +160,9 @@ impl Scan<'_> {
             return None;
         }
         match kind {
-            FileType::Socket => self.found.sockets.push(to_path(path)),
-            FileType::Fifo => self.found.fifos.push(to_path(path)),
-            _ if path.ends_with(b"/.git") => self.found.repositories.push(to_path(path)),
+            FileType::Socket => self.found.sockets.push(from_bytes(path).into()),
+            FileType::Fifo => self.found.fifos.push(from_bytes(path).into()),
+            _ if path.ends_with(b"/.git") => self.found.repositories.push(from_bytes(path).into()),
             FileType::RegularFile
                 if !self.aliased.is_empty()
                     && self.aliased.contains(&inode)
@@ -182,7 +183,7 @@ impl Scan<'_> {
     }
 
     fn hide(&mut self, path: &[u8], kind: FileType, reason: Reason) {
-        self.found.hidden.push(Hidden { path: to_path(path), kind: Some(kind), reason });
+        self.found.hidden.push(Hidden { path: from_bytes(path).into(), kind: Some(kind), reason });
     }
 }
 
@@ -192,8 +193,4 @@ fn is_closed_for_good(parent: BorrowedFd, name: &CStr) -> bool {
     stat.is_ok_and(|stat| stat.st_uid != rustix::process::geteuid().as_raw())
         && rustix::fs::accessat(parent, name, rustix::fs::Access::EXEC_OK, AtFlags::EACCESS)
             .is_err()
-}
-
-fn to_path(bytes: &[u8]) -> PathBuf {
-    OsStr::from_bytes(bytes).into()
 }

@@ -10,11 +10,10 @@ use rustix::fs::FileType;
 use super::Basis;
 use super::git::{self, Protection};
 use super::grants::{Access, Grant, Grants, Source};
-use super::paths::real_path;
 use super::root::SHARED_TEMP;
 use super::scan::{Findings, Hidden, Reason, Scan};
 use crate::caller::Caller;
-use crate::paths::within;
+use crate::paths::{real_path, within};
 use crate::{Error, Result};
 
 #[derive(Default)]

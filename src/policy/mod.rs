@@ -226,6 +226,11 @@ impl Policy {
         self.rules.retain(|(rule, _)| keep(rule));
     }
 
+    /// The project as it was named, or else the current folder.
+    pub(crate) fn named_project(&self) -> &Path {
+        last!(self, Project).and_then(Option::as_deref).unwrap_or(Path::new("."))
+    }
+
     pub(crate) fn asked_mode(&self) -> Mode {
         last!(self, Mode).copied().unwrap_or(Mode::Auto)
     }

@@ -5,10 +5,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use super::Sandbox;
+use crate::paths::real_path;
 use crate::payload::Subject;
 #[cfg(feature = "rules")]
 use crate::permissions::{Permissions, Screening, Subject as Screened};
-use crate::plan::{Basis, real_path};
+use crate::plan::Basis;
 use crate::policy::Rule;
 use crate::policy::hidden::Verdict;
 use crate::text::shell_word;
@@ -24,9 +25,7 @@ pub(crate) fn load_permissions(
     if !policy.rules().iter().any(|(rule, _)| is_permission(rule)) {
         return Ok((policy, None));
     }
-    let named =
-        crate::policy::last!(policy, Project).cloned().flatten().unwrap_or_else(|| ".".into());
-    let project = std::path::absolute(caller.expand_home(&named))
+    let project = std::path::absolute(caller.expand_home(policy.named_project()))
         .map_err(|cause| Error::io("find the project", cause))?;
     let permissions = Permissions::new(&policy, &real_path(&project).0, caller)?;
     for pattern in permissions.iter().flat_map(Permissions::hidden_patterns) {

@@ -4,8 +4,9 @@ use std::path::Path;
 
 use super::Sandbox;
 use crate::language::{self, Recipe, Snippet, Surroundings};
+use crate::paths::real_path;
 use crate::payload::Subject;
-use crate::plan::{self, Access, AskedLimits, Plan, Request, check_options, real_path};
+use crate::plan::{self, Access, AskedLimits, Plan, Request, check_options};
 use crate::supervise::{Cgroups, Resources, Scratch};
 use crate::supplies::Layout;
 use crate::sys::host::Host;

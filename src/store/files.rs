@@ -3,16 +3,15 @@
 //! A run may have written any path in the project. So a path is resolved first, judged by its real
 //! name, and then opened in a way that fails if any part of that name has become a link.
 
-use std::fs::{self, File, Metadata};
-use std::io;
+use std::fs::{self, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
-use rustix::fs::{CWD, Mode, OFlags, ResolveFlags};
 use serde::Serialize;
 
 use super::index::LARGEST_DOCUMENT;
 use crate::caller::Caller;
+use crate::paths::open_real;
 use crate::policy::hidden::{HiddenPatterns, Verdict};
 use crate::{Error, ErrorKind, Policy, Result, text};
 
@@ -103,12 +102,6 @@ pub(super) fn denied(message: String) -> Error {
     Error::new(ErrorKind::Denied, message)
 }
 
-/// Opens a real path, following no link. A FIFO in its place does not block.
-pub(super) fn open(path: &Path, flags: OFlags) -> io::Result<File> {
-    let flags = flags | OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK | OFlags::NOCTTY;
-    Ok(rustix::fs::openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)?.into())
-}
-
 /// A text file, less its byte order mark.
 pub(super) struct TextFile {
     pub bytes: Vec<u8>,
@@ -129,7 +122,7 @@ impl TextFile {
         if !fs::symlink_metadata(path).map_err(failed)?.is_file() {
             return Err(irregular());
         }
-        let file = open(path, OFlags::empty()).map_err(failed)?;
+        let file = open_real(path).map_err(|errno| failed(errno.into()))?;
         let metadata = file.metadata().map_err(failed)?;
         if !metadata.is_file() {
             return Err(irregular());

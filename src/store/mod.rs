@@ -156,8 +156,7 @@ pub(crate) fn check_session_name(name: &str) -> Result<()> {
 
 /// The project whose store a command uses: the policy's, else the current folder. Canonical.
 pub(crate) fn project_of(policy: &Policy, caller: &Caller) -> Result<PathBuf> {
-    let named = last!(policy, Project).and_then(Option::as_deref).unwrap_or(Path::new("."));
-    let named = caller.expand_home(named);
+    let named = caller.expand_home(policy.named_project());
     let failed = |cause| Error::io(format_args!("use {} as the project", named.display()), cause);
     match named.canonicalize() {
         Ok(real) if real.is_dir() => Ok(real),

@@ -8,7 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
-use rustix::fs::{AtFlags, Dir, FileType, OFlags};
+use rustix::fs::{AtFlags, Dir, FileType};
 use serde::Serialize;
 
 use super::files::{self, Files, Permits, TextFile};
@@ -172,7 +172,7 @@ impl HiddenInodes {
 }
 
 fn entries(folder: &Path) -> io::Result<Vec<(OsString, FileType)>> {
-    let folder = files::open(folder, OFlags::DIRECTORY)?;
+    let folder = crate::paths::open_real(folder)?;
     let mut entries = Vec::new();
     for entry in Dir::read_from(&folder)? {
         let entry = entry?;

@@ -11,7 +11,8 @@ use rustix::io::{Errno, Result};
 
 use super::tree::{DEEPEST, force_open, names, open_folder};
 use crate::Changes;
-use crate::plan::{UPPER, open_real};
+use crate::paths::open_real;
+use crate::plan::UPPER;
 
 /// Files are listed by name, and folders only where they are empty, with a slash at the end.
 pub(super) fn list(stage: BorrowedFd, project: &Path) -> Result<Changes> {

@@ -5,7 +5,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use super::tree;
-use crate::plan::{View, open_real};
+use crate::paths::open_real;
+use crate::plan::View;
 use crate::{Denial, DenialKind};
 
 /// Moves a protected path aside that did not exist before the run. It is kept, because the user may

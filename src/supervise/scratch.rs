@@ -13,7 +13,8 @@ use rustix::io::Errno;
 use super::tree;
 use crate::caller::Caller;
 use crate::outcome::new_id;
-use crate::plan::{file_mode, real_path, scratch_base};
+use crate::paths::real_path;
+use crate::plan::{file_mode, scratch_base};
 use crate::supplies::{Layout, Supplies};
 use crate::{Error, ErrorKind, Result};
 

@@ -1,13 +1,8 @@
 //! Follows links, and notices when untrusted files had a say in where they lead.
 
-use std::ffi::OsString;
-use std::path::{Component, Path, PathBuf};
-use std::{fs, io};
+use std::path::{Path, PathBuf};
 
-use crate::paths::within;
-
-/// The kernel's own limit.
-const MAX_LINKS: usize = 40;
+use crate::paths::{self, Step, within};
 
 #[derive(Debug, Clone)]
 pub struct Resolved {
@@ -21,13 +16,12 @@ pub struct Resolved {
 pub struct Resolver<'a> {
     /// The project and the policy's grants.
     untrusted: Vec<&'a Path>,
-    /// Paths found not to be links, which spares a system call for each shared parent.
-    plain: Vec<PathBuf>,
+    paths: paths::Resolver,
 }
 
 impl<'a> Resolver<'a> {
     pub fn new(untrusted: Vec<&'a Path>) -> Self {
-        Self { untrusted, plain: Vec::new() }
+        Self { untrusted, paths: paths::Resolver::default() }
     }
 
     pub fn is_untrusted(&self, real: &Path) -> bool {
@@ -40,50 +34,17 @@ impl<'a> Resolver<'a> {
 
     /// Resolves an absolute path that exists.
     pub fn resolve(&mut self, path: &Path) -> Option<Resolved> {
-        let mut found = Resolved { real: "/".into(), detour: None, steered: false };
-        let mut pending = Vec::new();
-        push_components(&mut pending, path);
-        let mut links = 0..MAX_LINKS;
-        while let Some(name) = pending.pop() {
-            let in_untrusted = self.is_untrusted(&found.real);
-            if in_untrusted {
-                found.detour = None;
+        let (mut detour, mut steered, mut in_untrusted) = (None, false, false);
+        let walked = self.paths.walk(path, |step| match step {
+            Step::Folder(folder) => {
+                in_untrusted = self.untrusted.iter().any(|untrusted| within(folder, untrusted));
+                detour.take_if(|_| in_untrusted);
             }
-            if name == ".." {
-                found.real.pop();
-                continue;
+            Step::Link { .. } if in_untrusted => steered = true,
+            Step::Link { link, rest } => {
+                detour.get_or_insert_with(|| link.join(rest).components().collect());
             }
-            // Pushing the root replaces the path.
-            found.real.push(&name);
-            if let Some(target) = self.link_target(&found.real).ok()? {
-                links.next()?;
-                found.steered |= in_untrusted;
-                if !in_untrusted && found.detour.is_none() {
-                    let rest = pending.iter().rev().map(OsString::as_os_str);
-                    found.detour = Some(found.real.iter().chain(rest).collect());
-                }
-                found.real.pop();
-                push_components(&mut pending, &target);
-            }
-        }
-        Some(found)
+        });
+        walked.ok().map(|(real, _)| Resolved { real, detour, steered })
     }
-
-    fn link_target(&mut self, path: &Path) -> io::Result<Option<PathBuf>> {
-        if path.parent().is_none() || self.plain.iter().any(|plain| plain.as_os_str() == path) {
-            return Ok(None);
-        }
-        match fs::read_link(path) {
-            Err(error) if error.kind() == io::ErrorKind::InvalidInput => {
-                self.plain.push(path.to_owned());
-                Ok(None)
-            }
-            target => target.map(Some),
-        }
-    }
-}
-
-fn push_components(pending: &mut Vec<OsString>, path: &Path) {
-    let parts = path.components().rev().filter(|part| *part != Component::CurDir);
-    pending.extend(parts.map(|part| part.as_os_str().to_owned()));
 }
