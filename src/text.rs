@@ -120,10 +120,10 @@ pub(crate) fn list_section<'a>(
     list: &'a str,
     section: &str,
 ) -> impl Iterator<Item = &'a str> + use<'a> {
-    let heading = memchr::memmem::find(list.as_bytes(), format!("[{section}]\n").as_bytes());
-    list[heading.unwrap_or(list.len())..]
+    let body = |at: usize| list[at + 1..].strip_prefix(section)?.strip_prefix("]\n");
+    let body = memchr::memchr_iter(b'[', list.as_bytes()).find_map(body);
+    body.unwrap_or_default()
         .lines()
-        .skip(1)
         .take_while(|line| !line.starts_with('['))
         .flat_map(|line| line.split_ascii_whitespace().take_while(|word| !word.starts_with('#')))
 }

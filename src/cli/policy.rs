@@ -15,6 +15,7 @@ use crate::{
 };
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub(super) enum Command {
     /// The resolved policy, each rule with its origin, and the plan that would be launched
     #[command(after_help = "Example:\n  fumehood policy show --policy strict -r data --memory 1G")]

@@ -35,22 +35,25 @@ fn set_up(
         .during(Step::Descriptors)?;
     leave_callers_session().during(Step::Session)?;
     let oom_score = namespaces::open_to_write(c"/proc/self/oom_score_adj").during(Step::Limits)?;
-    if let Some(namespaces) = &plan.namespaces {
-        namespaces::configure(namespaces)?;
-        build_root_and_network(namespaces, channel)?;
+    match &plan.namespaces {
+        Some(namespaces) => {
+            namespaces::configure(namespaces)?;
+            build_root_beside(namespaces, channel, || {
+                namespaces::make_network(namespaces, channel).and_then(|()| shed(plan))
+            })?;
+        }
+        None => shed(plan)?,
     }
     if wiring.on_terminal.contains(&true) {
         open_terminal(plan, wiring, channel).during(Step::Terminal)?;
     }
+    // The capabilities have gone, so these two reach only what the payload could.
     if let Some((confinement, ruleset)) = plan.confinement.as_ref().zip(wiring.ruleset.as_ref()) {
-        // Capabilities go first, so that what follows reaches only what the payload could.
-        confine::drop_capabilities().during(Step::Capabilities)?;
-        rustix::thread::set_no_new_privs(true).during(Step::Capabilities)?;
         add_rules(confinement, ruleset.as_fd())?;
     }
     rustix::process::chdir(&*plan.workdir).during(Step::Workdir)?;
     channel.report(Report::Ready).during(Step::Descriptors)?;
-    if wiring.waits_for_go && channel.next_order() != Some(Order::Go) {
+    if channel.next_order() != Some(Order::Go) {
         process::exit(0);
     }
     // This process is a copy of the supervisor, with the caller's secrets in its memory. Landlock
@@ -59,16 +62,29 @@ fn set_up(
     Ok(oom_score)
 }
 
-/// These two take most of a launch's time, so they run at once.
-fn build_root_and_network(plan: &Namespaces, channel: &Channel) -> Result<(), Failure> {
+/// The root takes longest, so a child builds it while we do `other`.
+fn build_root_beside(
+    plan: &Namespaces,
+    channel: &Channel,
+    other: impl FnOnce() -> Result<(), Failure>,
+) -> Result<(), Failure> {
     let root = || channel.exit_code_for(root::build(plan, channel));
     // SAFETY: neither allocates, unwinds or recurses, and `root` writes only to its stack.
-    let both = unsafe { process::side_by_side(&root, || namespaces::make_network(plan, channel)) };
-    let (has_root, network) = both.during(Step::Fork)?;
+    let (has_root, other) = unsafe { process::side_by_side(&root, other) }.during(Step::Fork)?;
     if !has_root {
         process::exit(0);
     }
-    network
+    other
+}
+
+/// Gives up what the payload must not inherit.
+fn shed(plan: &Plan) -> Result<(), Failure> {
+    signals::reset_all();
+    if plan.confinement.is_some() {
+        confine::drop_capabilities().during(Step::Capabilities)?;
+        rustix::thread::set_no_new_privs(true).during(Step::Capabilities)?;
+    }
+    Ok(())
 }
 
 fn replace_stdio([stdin, stdout, stderr]: [Option<BorrowedFd>; 3]) -> Result<()> {

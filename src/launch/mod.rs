@@ -35,8 +35,6 @@ pub(crate) struct Wiring {
     pub cgroup: Option<OwnedFd>,
     /// The `tasks` files of the v1 cgroups that the payload joins.
     pub cgroup_tasks: Vec<OwnedFd>,
-    /// Whether the keeper waits for [`Order::Go`] before it starts the payload.
-    pub waits_for_go: bool,
 }
 
 impl Wiring {
@@ -64,6 +62,7 @@ pub(crate) struct Keeper {
 }
 
 impl Keeper {
+    /// The keeper sets the sandbox up, and starts the payload at [`Order::Go`].
     pub fn start(plan: &Plan, mut wiring: Wiring) -> Result<Self, Failure> {
         let (channel, mut keeper_end) = Channel::pair().during(Step::Descriptors)?;
         let kept = wiring.lift(&mut keeper_end.0).during(Step::Descriptors)?;

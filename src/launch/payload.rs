@@ -10,7 +10,7 @@ use rustix::process::{Pid, Resource, Rlimit, Signal};
 use super::channel::During;
 use super::{Channel, Failure, Result, Step, Wiring};
 use crate::plan::Plan;
-use crate::sys::signals::{self, Mask};
+use crate::sys::signals::Mask;
 use crate::sys::{confine, process};
 
 /// Starts the plan's command number `index`. A child that cannot reach its exec says why, and exits.
@@ -46,7 +46,6 @@ fn become_payload(
         confine::landlock_enter(ruleset.as_fd()).during(Step::Landlock)?;
         confine::seccomp_install(&confinement.filter).during(Step::Seccomp)?;
     }
-    (1..=64).for_each(signals::reset);
     Mask::NONE.restore();
     let command = plan.commands.get(index).ok_or(Errno::NOENT).during(Step::Exec)?;
     let mut errno = process::execute(&command.program, &command.argv, &plan.env);

@@ -9,6 +9,7 @@ use rustix::fs::FileType;
 
 use super::accounts::Account;
 use super::grants::{Access, Grant, Grants, Source};
+use super::groundwork::Shelf;
 use super::{git, limits};
 use crate::caller::Caller;
 use crate::paths::{Resolver, leads_out_of, real_path, within};
@@ -29,6 +30,7 @@ pub(crate) struct Basis {
     pub notes: Vec<String>,
     /// The files that brokered values came from.
     pub withheld: Vec<PathBuf>,
+    pub groundwork: Shelf,
     pub(super) account: Account,
 }
 
@@ -46,6 +48,7 @@ impl Basis {
             grants: Grants::default(),
             notes: Vec::new(),
             withheld: Vec::new(),
+            groundwork: Shelf::default(),
         };
         let start = basis.grant_project()?;
         for (rule, origin) in basis.policy.clone().rules() {

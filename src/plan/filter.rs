@@ -5,15 +5,13 @@
 
 use libc::{BPF_ABS, BPF_ALU, BPF_AND, BPF_JA, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_LD, BPF_RET, BPF_W};
 
-use super::syscalls::{Action, Arch, SyscallPolicy, Test, UNKNOWN, Verdict};
+use super::syscalls::{Action, Arch, SyscallPolicy, Test, Verdict};
 use crate::sys::confine::Instruction;
 
 // Offsets in `seccomp_data`, on a little-endian machine.
 const NUMBER_AT: u32 = 0;
 const ARCH_AT: u32 = 4;
 const ARGUMENTS_AT: u32 = 16;
-
-static UNLISTED: Verdict = Verdict::always(UNKNOWN);
 
 pub(super) fn compile(arch: Arch, policy: &SyscallPolicy) -> Vec<Instruction> {
     // Another architecture numbers its calls differently. The numbers of x32 lie above all of
@@ -30,17 +28,12 @@ pub(super) fn compile(arch: Arch, policy: &SyscallPolicy) -> Vec<Instruction> {
 
 /// Each range by its first number. Together they cover every number.
 fn ranges(policy: &SyscallPolicy) -> Vec<(u32, &Verdict)> {
-    let mut ranges = Vec::new();
-    let mut next = 0;
-    for (&number, verdict) in &policy.0 {
-        if number > next {
-            ranges.push((next, &UNLISTED));
+    let mut ranges: Vec<(u32, &Verdict)> = Vec::new();
+    for (number, verdict) in policy.each() {
+        if ranges.last().is_none_or(|(_, earlier)| *earlier != verdict) {
+            ranges.push((number, verdict));
         }
-        ranges.push((number, verdict));
-        next = number + 1;
     }
-    ranges.push((next, &UNLISTED));
-    ranges.dedup_by(|later, earlier| later.1 == earlier.1);
     ranges
 }
 

@@ -1,7 +1,6 @@
 //! The host paths that a run can reach, and how.
 
 use std::fmt;
-use std::mem::MaybeUninit;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -121,7 +120,7 @@ impl Grants {
         let Ok(dir) = rustix::fs::open(etc, flags, Mode::empty()) else { return found };
         let wanted: Vec<_> =
             wanted.iter().map(|path| path.split_once('/').unwrap_or((path, ""))).collect();
-        let mut buffer = [MaybeUninit::uninit(); 16 << 10];
+        let mut buffer = Box::new_uninit_slice(16 << 10);
         let mut entries = RawDir::new(dir, &mut buffer);
         while let Some(Ok(entry)) = entries.next() {
             let name = entry.file_name().to_bytes();

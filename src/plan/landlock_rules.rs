@@ -13,7 +13,7 @@ use rustix::fs::FileType;
 use super::c_strings::c_path;
 use super::grants::{Access, SYSTEM};
 use super::view::View;
-use crate::paths::within;
+use crate::paths::{folders_above, within};
 use crate::text::list_section;
 use crate::{Error, ErrorKind, Result};
 
@@ -63,6 +63,14 @@ pub(super) struct OwnFolders {
     pub own_root: bool,
 }
 
+impl OwnFolders {
+    /// A rule on one of these reaches the grants mounted beneath it, so Landlock cannot hide
+    /// anything there.
+    pub fn lend_rights_to(&self, path: &Path) -> bool {
+        self.writable.iter().chain(&self.readable).any(|folder| within(path, folder))
+    }
+}
+
 pub(super) fn rules(view: &View, own: &OwnFolders, abi: u32) -> Result<Vec<PathRule>> {
     let mut builder = Builder {
         abi: ABI::from(abi as i32),
@@ -74,13 +82,8 @@ pub(super) fn rules(view: &View, own: &OwnFolders, abi: u32) -> Result<Vec<PathR
     // A scrubbed file has a rule of its own, on the copy. If the host replaces the original, the
     // copy falls away and the new file has no rule.
     let scrubbed = view.scrubbed.iter().map(|(path, _)| &**path).filter(|_| own.own_root);
-    builder.split = builder
-        .closed
-        .iter()
-        .copied()
-        .chain(scrubbed)
-        .flat_map(|path| path.ancestors().skip(1))
-        .collect();
+    builder.split =
+        builder.closed.iter().copied().chain(scrubbed).flat_map(folders_above).collect();
 
     let (read, write) = (AccessFs::from_read(builder.abi), builder.write_rights());
     own.writable.iter().try_for_each(|folder| builder.add(folder, write, true))?;
@@ -93,8 +96,7 @@ pub(super) fn rules(view: &View, own: &OwnFolders, abi: u32) -> Result<Vec<PathR
         builder.add("/dev/pts".as_ref(), device, true)?;
     }
     for grant in view.grants.effective() {
-        let inherits = grant.access == Access::Read
-            && own.readable.iter().any(|folder| within(&grant.path, folder));
+        let inherits = grant.access == Access::Read && own.lend_rights_to(&grant.path);
         if inherits || view.hiding(&grant.path).is_some() {
             continue;
         }

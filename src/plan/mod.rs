@@ -8,6 +8,7 @@ mod filter;
 mod git;
 pub(crate) mod git_config;
 mod grants;
+mod groundwork;
 mod guarantees;
 mod landlock_rules;
 mod limits;
@@ -21,6 +22,7 @@ use std::ffi::CString;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 pub(crate) use basis::Basis;
 pub(crate) use grants::{Access, Source};
@@ -39,6 +41,7 @@ use crate::sys::host::Host;
 use crate::sys::process::CStringArray;
 use crate::{Guarantees, Limit, Mechanism, Mode, Result};
 use c_strings::{c_path, c_string};
+use grants::Grants;
 use landlock_rules::{OwnFolders, PathRule};
 
 pub(crate) const HOSTNAME: &str = "fumehood";
@@ -91,7 +94,7 @@ pub(crate) struct Confinement {
     pub rules: Vec<PathRule>,
     /// For the run's terminal, which has no path until it is opened.
     pub device_rights: u64,
-    pub filter: Vec<Instruction>,
+    pub filter: Arc<[Instruction]>,
 }
 
 pub(crate) struct Command {
@@ -108,16 +111,17 @@ impl Plan {
             Mode::Passthrough => None,
             _ => Some(circumstances(basis, host, mode)?),
         };
+        let shared = given.map(|given| (given, basis.groundwork.get(&basis.grants, given)));
         let mut supplies = recipe.supplies;
         let mut view = View::default();
-        if let Some(given) = given {
+        if let Some((given, groundwork)) = &shared {
             if given.host_network {
                 supplies.extend(environment::certificates(&basis.caller));
             }
             supplies.files.extend(
                 git::identity(&basis.caller).map(|config| (layout.home.join(".gitconfig"), config)),
             );
-            view = survey(basis, given, &supplies, &credentials)?;
+            view = survey(basis, *given, groundwork.grants.clone(), &supplies, &credentials)?;
         }
         supplies.extend(credentials);
         let guarantees = guarantees::derive(&view, given);
@@ -143,7 +147,7 @@ impl Plan {
             view,
             supplies,
         };
-        let Some(given) = given else { return Ok(plan) };
+        let Some((given, groundwork)) = shared else { return Ok(plan) };
         let own = match given.namespaces {
             true => root::own_folders(&plan.view),
             false => OwnFolders {
@@ -159,7 +163,7 @@ impl Plan {
             given,
             rules: landlock_rules::rules(&plan.view, &own, given.landlock_abi)?,
             device_rights: landlock_rules::device_rights(given.landlock_abi),
-            filter: filter::compile(Arch::NATIVE, &SyscallPolicy::new(Arch::NATIVE, given)),
+            filter: Arc::clone(&groundwork.filter),
         });
         Ok(plan)
     }
@@ -235,14 +239,10 @@ fn circumstances(basis: &Basis, host: &Host, mode: Mode) -> Result<Circumstances
 fn survey(
     basis: &Basis,
     given: Circumstances,
+    mut grants: Grants,
     toolchains: &Supplies,
     credentials: &Supplies,
 ) -> Result<View> {
-    let mut grants = basis.grants.clone();
-    let mut etc = vec!["etc"];
-    etc.extend((!given.namespaces).then_some("etc-confined"));
-    etc.extend(given.host_network.then_some("etc-network"));
-    grants.add_system(&etc);
     grants.add_supplies(credentials, &Source::Credential);
     grants.add_supplies(toolchains, &Source::Toolchain);
     let find_sockets = given.namespaces && given.landlock_abi < 9;

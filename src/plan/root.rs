@@ -268,13 +268,6 @@ impl<'a> Root<'a> {
         Ok(())
     }
 
-    /// A rule on one of the run's own folders reaches the grants mounted beneath it, so Landlock
-    /// cannot hide anything there.
-    fn inherits_rights(&self, path: &Path) -> bool {
-        let own = self.inputs.own;
-        own.writable.iter().chain(&own.readable).any(|folder| within(path, folder))
-    }
-
     fn covers(&self) -> BTreeMap<&'a Path, Cover<'a>> {
         let view = self.inputs.view;
         let access = |path: &Path| view.grants.governing(path).map(|grant| grant.access);
@@ -286,10 +279,9 @@ impl<'a> Root<'a> {
         };
         let sockets = view.sockets.iter().filter(|_| self.inputs.landlock_abi < 9);
         // A read-only mount does not keep a FIFO from being written.
-        let fifos = view
-            .fifos
-            .iter()
-            .filter(|path| access(path) == Some(Access::Read) && self.inherits_rights(path));
+        let fifos = view.fifos.iter().filter(|path| {
+            access(path) == Some(Access::Read) && self.inputs.own.lend_rights_to(path)
+        });
         for path in
             sockets.chain(fifos).filter(|path| !is_named(path) && view.hiding(path).is_none())
         {
@@ -300,7 +292,7 @@ impl<'a> Root<'a> {
             let is_dir = hidden.kind == Some(FileType::Directory);
             if is_dir
                 || access(&hidden.path) != Some(Access::Read)
-                || self.inherits_rights(&hidden.path)
+                || self.inputs.own.lend_rights_to(&hidden.path)
             {
                 covers.insert(&hidden.path, Cover::Mask { is_dir });
             }
@@ -322,7 +314,7 @@ impl<'a> Root<'a> {
             Access::Read
                 if grant.is_dir()
                     && covered.peek().is_some()
-                    && self.inherits_rights(path)
+                    && self.inputs.own.lend_rights_to(path)
                     && self.inputs.host.has_overlay =>
             {
                 self.shield(path)

@@ -70,7 +70,8 @@ pub(super) struct Scan<'a> {
 
 impl Scan<'_> {
     pub fn tree(&mut self, root: &Path, above: Inherited) {
-        let mut buffer = [MaybeUninit::uninit(); 32 << 10];
+        // On the stack, each of its pages would be touched.
+        let mut buffer = Box::new_uninit_slice(32 << 10);
         let mut path = root.as_os_str().as_bytes().to_vec();
         if let Ok(name) = CString::new(path.clone()) {
             self.folder(CWD, &name, &mut path, above, 0, &mut buffer);

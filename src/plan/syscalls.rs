@@ -1,7 +1,5 @@
 //! The system call policy: `policies/syscalls.list`, narrowed by arguments.
 
-use std::collections::BTreeMap;
-
 use libc::{AF_INET, AF_INET6, AF_NETLINK, AF_UNIX, SOCK_DGRAM, SOCK_SEQPACKET, SOCK_STREAM};
 
 use crate::text::list_section;
@@ -95,7 +93,7 @@ pub(super) struct Verdict {
 }
 
 impl Verdict {
-    pub const fn always(action: Action) -> Self {
+    pub fn always(action: Action) -> Self {
         Self { cases: Vec::new(), matched: action, otherwise: action }
     }
 
@@ -118,24 +116,45 @@ impl Verdict {
     }
 }
 
-/// The verdict for each system call number that is not [`UNKNOWN`].
-pub(crate) struct SyscallPolicy(pub(super) BTreeMap<u32, Verdict>);
+/// The verdict for each system call number.
+pub(crate) struct SyscallPolicy {
+    /// The first is [`UNKNOWN`].
+    verdicts: Vec<Verdict>,
+    /// An index into `verdicts`. The last entry holds for all higher numbers, and is 0.
+    by_number: Vec<u8>,
+}
 
 impl SyscallPolicy {
     pub fn new(arch: Arch, given: Circumstances) -> Self {
+        let mut policy = Self { verdicts: vec![Verdict::always(UNKNOWN)], by_number: vec![0] };
         let ipc = if given.namespaces { Action::Allow } else { NOT_PERMITTED };
-        let listed = [("allow", Action::Allow), ("ipc", ipc), ("refuse", NOT_PERMITTED)];
-        let listed = listed.into_iter().flat_map(|(section, action)| {
-            list_section(LIST, section).map(move |name| (name, Verdict::always(action)))
-        });
-        let numbered = |(name, verdict)| Some((arch.number(name)?, verdict));
-        let mut verdicts: BTreeMap<_, _> = listed.filter_map(numbered).collect();
-        verdicts.extend(narrowed(given).into_iter().filter_map(numbered));
-        Self(verdicts)
+        for (section, action) in [("allow", Action::Allow), ("ipc", ipc), ("refuse", NOT_PERMITTED)]
+        {
+            let numbers = list_section(LIST, section).filter_map(|name| arch.number(name));
+            policy.set(numbers, Verdict::always(action));
+        }
+        for (name, verdict) in narrowed(given) {
+            policy.set(arch.number(name), verdict);
+        }
+        policy
+    }
+
+    fn set(&mut self, numbers: impl IntoIterator<Item = u32>, verdict: Verdict) {
+        for number in numbers.into_iter().map(|number| number as usize) {
+            self.by_number.resize(self.by_number.len().max(number + 2), 0);
+            self.by_number[number] = self.verdicts.len() as u8;
+        }
+        self.verdicts.push(verdict);
+    }
+
+    /// From 0 up. The last holds for all higher numbers.
+    pub(super) fn each(&self) -> impl Iterator<Item = (u32, &Verdict)> {
+        (0..).zip(self.by_number.iter().map(|&index| &self.verdicts[usize::from(index)]))
     }
 
     pub fn action(&self, number: u32, arguments: &[u64; 6]) -> Action {
-        self.0.get(&number).map_or(UNKNOWN, |verdict| verdict.action(arguments))
+        let index = self.by_number.get(number as usize).copied().unwrap_or(0);
+        self.verdicts[usize::from(index)].action(arguments)
     }
 }
 

@@ -9,7 +9,10 @@ use globset::{GlobBuilder, GlobMatcher};
 use crate::{Error, Result};
 
 const LONGEST_PATTERN: usize = 4096;
-const WILDCARDS: [char; 5] = ['*', '?', '[', '{', '\\'];
+
+fn has_wildcard(text: impl AsRef<OsStr>) -> bool {
+    text.as_ref().as_bytes().iter().any(|byte| matches!(byte, b'*' | b'?' | b'[' | b'{' | b'\\'))
+}
 
 /// A glob. Compiling one takes longer than the rest of planning, so the common shapes are not.
 #[derive(Debug, Clone)]
@@ -18,13 +21,13 @@ enum Glob {
     Prefix(String),
     Suffix(String),
     Infix(String),
-    Compiled(GlobMatcher),
+    Compiled(Box<GlobMatcher>),
 }
 
 impl Glob {
     fn new(glob: &str) -> Result<Self, globset::Error> {
         let core = glob.trim_matches('*');
-        if core.contains(WILDCARDS) || (core != glob && core.contains('/')) {
+        if has_wildcard(core) || (core != glob && core.contains('/')) {
             return Self::compiled(glob);
         }
         Ok(match (glob.starts_with('*'), glob.ends_with('*')) {
@@ -39,7 +42,7 @@ impl Glob {
         let glob = GlobBuilder::new(glob).literal_separator(true).backslash_escape(true).build()?;
         // Unlike a single matcher, a set reports an oversized pattern instead of panicking.
         globset::GlobSet::new([&glob])?;
-        Ok(Self::Compiled(glob.compile_matcher()))
+        Ok(Self::Compiled(glob.compile_matcher().into()))
     }
 
     fn matches(&self, text: &[u8]) -> bool {
@@ -97,14 +100,14 @@ impl Pattern {
         }
         let scope = Self::scope(glob, inner).map_err(|error| bad(error.kind()))?;
         let base = matches!(scope, Scope::Rooted(_)).then(|| {
-            let literal = |part: &&OsStr| !part.to_string_lossy().contains(WILDCARDS);
+            let literal = |part: &&OsStr| !has_wildcard(part);
             Path::new(glob).iter().take_while(literal).collect()
         });
         Ok(Self { scope, folders_only: text.ends_with('/'), base })
     }
 
     fn scope(glob: &str, inner: &str) -> Result<Scope, globset::Error> {
-        let anchored = || match inner.contains(WILDCARDS) {
+        let anchored = || match has_wildcard(inner) {
             true => Glob::compiled(inner),
             false => Ok(Glob::Exact(inner.into())),
         };
@@ -140,7 +143,7 @@ impl Pattern {
 /// `-r ~/.kube`. A wildcard must not match there.
 fn is_plain_tail(tail: &str) -> bool {
     let (folders, name) = tail.rsplit_once('/').unwrap_or(("", tail));
-    !folders.contains(WILDCARDS) && name != "**" && !name.contains(['{', '['])
+    !has_wildcard(folders) && name != "**" && !name.contains(['{', '['])
 }
 
 /// Patterns to try on every entry of a scan. Most are settled by a name's first and last byte.

@@ -31,8 +31,9 @@ impl Sandbox {
     ) -> Result<Prepared> {
         let host = self.host().clone();
         let mode = self.choose_mode(&host)?;
-        let scratch =
-            (mode != Mode::Isolated).then(|| Scratch::create(self.caller())).transpose()?;
+        let scratch = (mode != Mode::Isolated)
+            .then(|| Scratch::create(self.caller(), payload.is_snippet()))
+            .transpose()?;
         let layout = match &scratch {
             Some(scratch) => scratch.layout.clone(),
             None => plan::isolated_layout(|path| self.basis.grants.governing(path).is_some()),
@@ -62,7 +63,6 @@ impl Sandbox {
             by_cgroup,
         };
         let plan = Plan::new(&self.basis, &host, request)?;
-        resources.scratch.iter().try_for_each(|scratch| scratch.fill(&plan.supplies))?;
         let fallback = host.namespace_failure.map(|cause| {
             let missing: Vec<_> =
                 plan.guarantees.missing.iter().map(|guarantee| guarantee.name()).collect();

@@ -174,7 +174,7 @@ impl<'a> Run<'a> {
         }
         #[cfg(feature = "proxy")]
         let proxy = self.start_proxy(&mut prepared, &mut started)?;
-        let Prepared { plan, resources, layout, .. } = &prepared;
+        let Prepared { ref plan, resources, ref layout, .. } = prepared;
         let explained = plan.confinement.as_ref().filter(|_| self.explains);
         let observer = explained
             .map(|confinement| Observer::attach(started.keeper.pid, confinement.given))
@@ -223,13 +223,17 @@ impl<'a> Run<'a> {
                 .as_ref()
                 .map(|confinement| confinement.new_ruleset())
                 .transpose()?;
-            match Started::new(plan, resources, &self.io, ruleset, holds_payload) {
+            let started = Started::new(plan, resources, &self.io, ruleset);
+            // The keeper sets the sandbox up meanwhile.
+            resources.scratch.iter().try_for_each(|scratch| scratch.fill(&plan.supplies))?;
+            match started.and_then(|started| started.await_ready(holds_payload)) {
                 Ok(started) => return Ok((prepared, started)),
                 Err(failure)
                     if attempts < MOST_ATTEMPTS
                         && failure::learn(&mut self.sandbox.host(), plan, failure) =>
                 {
-                    attempts += 1
+                    self.sandbox.basis.groundwork.clear();
+                    attempts += 1;
                 }
                 Err(failure) => return Err(failure::describe(plan, failure)),
             }

@@ -72,7 +72,7 @@ pub(crate) struct Resources {
     pub scratch: Option<Scratch>,
 }
 
-/// A sandbox that is set up. Dropping it ends the run.
+/// A sandbox whose keeper has started. Dropping it ends the run.
 pub(crate) struct Started {
     pub keeper: Keeper,
     /// The proxy's sockets, in the order of the plan's ports.
@@ -80,47 +80,42 @@ pub(crate) struct Started {
     master: Option<OwnedFd>,
     stage: Option<OwnedFd>,
     ends: streams::Ends,
-    waits_for_go: bool,
+    is_held: bool,
     begun: Instant,
 }
 
 impl Started {
-    /// With `holds_payload`, the payload starts only in [`finish`](Self::finish).
     pub fn new(
         plan: &Plan,
         resources: &Resources,
         io: &Io,
         ruleset: Option<OwnedFd>,
-        holds_payload: bool,
     ) -> Result<Self, Failure> {
         let begun = Instant::now();
         let failed = |step| move |errno| Failure { step, index: 0, errno };
         let (ends, stdio) = streams::open(io).map_err(failed(Step::Descriptors))?;
         let (cgroup, cgroup_tasks) = resources.cgroups.entrances().map_err(failed(Step::Cgroup))?;
-        let (on_terminal, waits_for_go) =
-            (ends.on_terminal, holds_payload || ends.on_terminal.contains(&true));
-        let keeper = Keeper::start(
-            plan,
-            Wiring { stdio, on_terminal, ruleset, cgroup, cgroup_tasks, waits_for_go },
-        )?;
-        let mut started = Self {
-            keeper,
-            listeners: Vec::new(),
-            master: None,
-            stage: None,
-            ends,
-            waits_for_go,
-            begun,
-        };
+        let wiring = Wiring { stdio, on_terminal: ends.on_terminal, ruleset, cgroup, cgroup_tasks };
+        let (keeper, listeners) = (Keeper::start(plan, wiring)?, Vec::new());
+        Ok(Self { keeper, listeners, master: None, stage: None, ends, is_held: true, begun })
+    }
+
+    /// Waits until the sandbox is set up. With `holds_payload`, the payload starts only in
+    /// [`finish`](Self::finish).
+    pub fn await_ready(mut self, holds_payload: bool) -> Result<Self, Failure> {
+        self.is_held = holds_payload || self.ends.on_terminal.contains(&true);
+        if !self.is_held {
+            self.keeper.channel.order(Order::Go);
+        }
         loop {
-            match started.keeper.channel.next_report() {
-                Some(Report::Handover(Handover::Listener, fd)) => started.listeners.push(fd),
-                Some(Report::Handover(Handover::Terminal, fd)) => started.master = Some(fd),
-                Some(Report::Handover(Handover::Stage, fd)) => started.stage = Some(fd),
-                Some(Report::Ready) => return Ok(started),
+            match self.keeper.channel.next_report() {
+                Some(Report::Handover(Handover::Listener, fd)) => self.listeners.push(fd),
+                Some(Report::Handover(Handover::Terminal, fd)) => self.master = Some(fd),
+                Some(Report::Handover(Handover::Stage, fd)) => self.stage = Some(fd),
+                Some(Report::Ready) => return Ok(self),
                 Some(Report::Failed(failure)) => return Err(failure),
                 Some(Report::Ended(_)) | None => {
-                    return Err(failed(Step::Fork)(Errno::SRCH));
+                    return Err(Failure { step: Step::Fork, index: 0, errno: Errno::SRCH });
                 }
             }
         }
@@ -130,7 +125,7 @@ impl Started {
     pub fn finish(
         self,
         plan: &Plan,
-        resources: &Resources,
+        resources: Resources,
         io: &mut Io,
         redactor: &Redactor,
         on_end: impl FnOnce(),
@@ -139,7 +134,7 @@ impl Started {
         let mut streams = ends
             .connect(io, master, redactor)
             .map_err(|errno| Error::io("set up the terminal", errno))?;
-        if self.waits_for_go {
+        if self.is_held {
             keeper.channel.order(Order::Go);
         }
         let folder = resources.scratch.as_ref().map(|scratch| Temp::Folder(&scratch.folder));
@@ -166,9 +161,11 @@ impl Started {
         let Watch { end, stop, watchdog, .. } = watch;
         keeper.end_run();
         on_end();
-        drop(keeper);
-
+        // A keeper that has reported the end has no child left, so it can exit while we clean up.
+        let exiting = matches!(end, Some(End::Ended(_))).then_some(keeper);
         let mut outcome = account(plan, end.unwrap_or(End::Lost), stop, &watchdog)?;
+        drop((resources, exiting));
+
         streams.inflow.finish();
         for outflow in streams.outflows {
             let stream = outflow.stream;

@@ -30,13 +30,14 @@ pub(crate) struct Scratch {
 }
 
 impl Scratch {
-    pub fn create(caller: &Caller) -> Result<Self> {
+    /// Only a snippet gets a folder for code, since each folder takes time to make and to remove.
+    pub fn create(caller: &Caller, has_code: bool) -> Result<Self> {
         let usual = scratch_base(caller);
         let temp = real_path(usual.parent().unwrap_or(&usual)).0;
         let mut base_path = temp.join(usual.file_name().unwrap_or_default());
         let mut failure = Errno::AGAIN;
         for _ in 0..ATTEMPTS {
-            match Self::create_in(&base_path) {
+            match Self::create_in(&base_path, has_code) {
                 Ok(scratch) => return Ok(scratch),
                 // Somebody else has taken the usual name.
                 Err(Errno::EXIST) => base_path = temp.join(format!("fumehood-{}", new_id())),
@@ -53,7 +54,7 @@ impl Scratch {
             .with_help("point TMPDIR at a folder that you can write"))
     }
 
-    fn create_in(base_path: &Path) -> rustix::io::Result<Self> {
+    fn create_in(base_path: &Path, has_code: bool) -> rustix::io::Result<Self> {
         match rustix::fs::mkdir(base_path, Mode::RWXU) {
             Ok(()) | Err(Errno::EXIST) => {}
             Err(errno) => return Err(errno),
@@ -65,7 +66,8 @@ impl Scratch {
         if !tree::claim(&folder) {
             return Err(Errno::AGAIN);
         }
-        let [home, tmp, code] = ["home", "tmp", "code"].map(|name| base_path.join(&id).join(name));
+        let names = ["home", "tmp", if has_code { "code" } else { "tmp" }];
+        let [home, tmp, code] = names.map(|name| base_path.join(&id).join(name));
         let name = CString::new(id).map_err(|_| Errno::INVAL)?;
         let scratch = Self {
             layout: Layout { home, tmp, code },
@@ -74,7 +76,7 @@ impl Scratch {
             base,
             base_path: base_path.into(),
         };
-        for name in [c"home", c"tmp", c"code"] {
+        for &name in &names[..2 + usize::from(has_code)] {
             rustix::fs::mkdirat(&scratch.folder, name, Mode::RWXU)?;
         }
         Ok(scratch)

@@ -54,9 +54,8 @@ pub(crate) fn seccomp_install(filter: &[Instruction]) -> Result<()> {
 pub(crate) fn drop_capabilities() -> Result<()> {
     // Without CAP_SETPCAP the bounding set has to stay, and no_new_privs makes it moot.
     if rustix::thread::capabilities(None)?.effective.contains(CapabilitySet::SETPCAP) {
-        for capability in 0..64usize {
-            // SAFETY: the call takes no pointer.
-            match checked(unsafe { libc::prctl(libc::PR_CAPBSET_DROP, capability, 0, 0, 0) }) {
+        for capability in (0..64).map(|bit| CapabilitySet::from_bits_retain(1 << bit)) {
+            match rustix::thread::remove_capability_from_bounding_set(capability) {
                 Err(Errno::INVAL) => break,
                 other => other?,
             };

@@ -40,7 +40,11 @@ impl Mask {
     }
 }
 
-/// Sets a signal's disposition to the default. SIGKILL and SIGSTOP have it already.
+pub(crate) fn reset_all() {
+    (1..=64).filter(|signal| ![libc::SIGKILL, libc::SIGSTOP].contains(signal)).for_each(reset);
+}
+
+/// Sets a signal's disposition to the default.
 pub(crate) fn reset(signal: i32) {
     let default = [0u64; 4];
     // SAFETY: all zeroes is a kernel `sigaction` with SIG_DFL, and it outlives the call.

@@ -10,9 +10,7 @@ use crate::text::list_section;
 const LIST: &str = include_str!("../../../policies/toolchains.list");
 
 pub fn section(name: &'static str) -> impl Iterator<Item = &'static str> {
-    // Searching for the heading is much faster than reading the lines before it.
-    let heading = memchr::memmem::find(LIST.as_bytes(), format!("\n[{name}]\n").as_bytes());
-    list_section(heading.and_then(|start| LIST.get(start..)).unwrap_or_default(), name)
+    list_section(LIST, name)
 }
 
 pub struct Places {

@@ -2,6 +2,7 @@
 
 use proptest::prelude::*;
 
+use super::super::syscalls::UNKNOWN;
 use super::*;
 use crate::plan::syscalls::Circumstances;
 use crate::text::list_section;
@@ -145,7 +146,7 @@ proptest! {
         let arch = ARCHES[choice.0 % 2];
         let policy = SyscallPolicy::new(arch, every_circumstance().nth(choice.1 % 40).unwrap());
         let program = compile(arch, &policy);
-        for (&number, verdict) in policy.0.iter().filter(|(_, verdict)| !verdict.cases.is_empty()) {
+        for (number, verdict) in policy.each().filter(|(_, verdict)| !verdict.cases.is_empty()) {
             let mut arguments = noise;
             for test in &verdict.cases[choice.2 % verdict.cases.len()] {
                 let at = test.argument as usize;
