@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::units::{format_size, parse_count, parse_duration, parse_size};
+use super::units::{format_size, parse_age, parse_count, parse_duration, parse_memory, parse_size};
 use super::{Guarantee, Mode, Network};
 use crate::{Error, Result};
 
@@ -111,7 +111,7 @@ impl Rule {
             "upstream-ca" => Self::UpstreamCa(value.into()),
             "timeout" => Self::Timeout(unless_none(text()?, parse_duration)?),
             "cpu-time" => Self::CpuTime(unless_none(text()?, parse_duration)?),
-            "memory" => Self::Memory(unless_none(text()?, parse_size)?),
+            "memory" => Self::Memory(unless_none(text()?, parse_memory)?),
             "processes" => {
                 Self::Processes(unless_none(text()?, |text| parse_count(text, MOST_PROCESSES))?)
             }
@@ -122,7 +122,7 @@ impl Rule {
             "permissions.allow" => Self::Allow(string()?),
             "permissions.ask" => Self::Ask(string()?),
             "permissions.deny" => Self::Deny(string()?),
-            "retention" => Self::Retention(unless_none(text()?, parse_duration)?),
+            "retention" => Self::Retention(unless_none(text()?, parse_age)?),
             "store-quota" => Self::StoreQuota(unless_none(text()?, parse_size)?),
             _ => return Err(Error::invalid("the value must be true or false")),
         })

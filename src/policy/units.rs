@@ -34,9 +34,29 @@ pub(crate) fn parse_duration(text: &str) -> Result<Duration> {
         Err(_) => humantime::parse_duration(&spelled.to_lowercase()).ok(),
     };
     duration.filter(|duration| !duration.is_zero() && *duration <= LONGEST).ok_or_else(|| {
-        Error::invalid(format!("`{text}` is not a duration above zero"))
+        Error::invalid(format!("`{text}` is not a duration above zero and up to 100 years"))
             .with_help("write it like 500ms, 90s, 2m, 1.5h or 14d")
     })
+}
+
+/// The age of stored data. It needs a unit: `14` would be meant as days, and purge nearly everything.
+pub(crate) fn parse_age(text: &str) -> Result<Duration> {
+    if text.trim().parse::<f64>().is_ok() {
+        return Err(Error::invalid(format!("the age `{text}` has no unit"))
+            .with_help("write it like 12h or 14d"));
+    }
+    parse_duration(text)
+}
+
+/// No program starts in so few bytes, so a small bare number has lost its unit.
+pub(crate) fn parse_memory(text: &str) -> Result<u64> {
+    match text.trim().parse::<u64>() {
+        Ok(bytes @ 1..0x10_0000) => {
+            Err(Error::invalid(format!("`{bytes}` would be {bytes} bytes"))
+                .with_help(format!("add a unit, as in {bytes}M")))
+        }
+        _ => parse_size(text),
+    }
 }
 
 /// A whole number from 1 to `most`.

@@ -4,7 +4,7 @@ use super::options::StoreOptions;
 use super::render::{self, one_line, plain};
 use crate::Result;
 use crate::cli::print;
-use crate::policy::units::parse_duration;
+use crate::policy::units::parse_age;
 use crate::store::{HistoryFilter, RunSummary};
 
 const EXAMPLES: &str = "\
@@ -41,7 +41,7 @@ impl Args {
             session: self.session,
             credentials: self.cred,
             status: self.status.as_deref().map(str::parse).transpose()?,
-            since: self.since.as_deref().map(parse_duration).transpose()?,
+            since: self.since.as_deref().map(parse_age).transpose()?,
             limit: self.limit,
         };
         let mut store = self.store.open()?;

@@ -3,7 +3,7 @@
 use super::options::{Setting, StoreOptions};
 use super::render::{self, indented, one_line};
 use crate::cli::print;
-use crate::policy::units::parse_duration;
+use crate::policy::units::parse_age;
 use crate::store::{PurgeReport, Scope, Store};
 use crate::{Error, ErrorKind, Result};
 
@@ -95,12 +95,7 @@ impl Args {
             NamedScope::Run { id } => Scope::Run(id.clone()),
             NamedScope::Session { name } => Scope::Session(name.clone()),
             NamedScope::Source { name } => Scope::Source(name.clone()),
-            // Elsewhere a bare number is seconds, which here would purge nearly everything.
-            NamedScope::OlderThan { age } if age.trim().parse::<f64>().is_ok() => {
-                return Err(Error::invalid(format!("the age `{age}` has no unit"))
-                    .with_help("write it like 12h or 14d"));
-            }
-            NamedScope::OlderThan { age } => Scope::OlderThan(parse_duration(age)?),
+            NamedScope::OlderThan { age } => Scope::OlderThan(parse_age(age)?),
             NamedScope::Project => Scope::Project,
         })
     }
