@@ -106,6 +106,7 @@ pub(crate) fn closest<'a>(
 /// The error for a `word` that is none of the `known` names of its kind.
 pub(crate) fn unknown_name(kind: &str, word: &str, known: &[&str]) -> Error {
     let help = match closest(word, known.iter().copied()) {
+        _ if word.contains(',') => format!("give one at a time, of: {}", known.join(", ")),
         Some(meant) => format!("did you mean `{meant}`?"),
         None => format!("use one of: {}", known.join(", ")),
     };

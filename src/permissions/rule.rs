@@ -9,7 +9,7 @@ use crate::caller::Caller;
 use crate::policy::Origin;
 use crate::{Error, Result};
 
-const TOOLS: [&str; 2] = ["Bash", "Read"];
+pub(super) const TOOLS: [&str; 2] = ["Bash", "Read"];
 const LONGEST_RULE: usize = 64 << 10;
 const FORM: &str = "a rule is written like Bash(git push:*) or Read(secrets/**)";
 
@@ -28,12 +28,14 @@ pub(crate) struct PermissionRule {
 }
 
 /// Whether a rule of a settings file is for one of Claude's other tools, such as `WebFetch`.
-/// `bash(...)` and `Bahs(...)` are not: skipping them would drop a rule that was meant for us.
+/// `rm`, `Shell(...)` and `Bahs(...)` are not: skipping them would drop a rule that was meant for us.
 pub(super) fn is_for_another_tool(rule: &str) -> bool {
-    let tool = rule.split('(').next().unwrap_or_default().trim().to_lowercase();
-    let is_name = tool.chars().all(|c| c.is_ascii_alphanumeric() || "_-*.:".contains(c));
-    let is_near = |ours: &&str| strsim::damerau_levenshtein(&tool, &ours.to_lowercase()) <= 1;
-    is_name && !matches!(&*tool, "" | "*") && !TOOLS.iter().any(is_near)
+    let tool = rule.split('(').next().unwrap_or_default().trim();
+    let is_name = (tool.starts_with(char::is_uppercase) || tool.starts_with("mcp__"))
+        && tool.chars().all(|c| c.is_ascii_alphanumeric() || "_-*.:".contains(c));
+    let is_near =
+        |ours: &str| strsim::damerau_levenshtein(&tool.to_lowercase(), &ours.to_lowercase()) <= 1;
+    is_name && !TOOLS.into_iter().chain(["Shell"]).any(is_near)
 }
 
 impl PermissionRule {

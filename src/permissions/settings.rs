@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde_json::Value;
 
-use super::rule::is_for_another_tool;
+use super::rule::{TOOLS, is_for_another_tool};
 use crate::caller::Caller;
 use crate::policy::{Origin, Rule, each};
 use crate::{Error, ErrorKind, Policy, Result, text};
@@ -31,7 +32,7 @@ struct Lists {
     ask: Vec<String>,
     deny: Vec<String>,
     #[serde(flatten)]
-    others: BTreeMap<String, IgnoredAny>,
+    others: BTreeMap<String, Value>,
 }
 
 /// Adds the settings files that Claude Code would read in `project`, in its order.
@@ -84,7 +85,8 @@ pub(crate) fn parse(content: &str, path: &Path) -> Result<Vec<(Rule, Origin)>> {
     let settings: Settings = serde_json::from_str(content).map_err(|cause| malformed(&cause))?;
     let lists = settings.permissions.unwrap_or_default();
     let stray = misspelling(&settings.others, &["permissions", "allow", "ask", "deny"]);
-    if let Some(key) = stray.or(misspelling(&lists.others, &["allow", "ask", "deny"])) {
+    let stray = stray.or(misspelling(&lists.others, &["allow", "ask", "deny"]));
+    if let Some(key) = stray.or(holder_of_rules(&lists.others)) {
         return Err(malformed(&format_args!("the key `{key}` is misspelt or out of place")));
     }
     let (path, mut rules): (Arc<Path>, _) = (path.into(), Vec::new());
@@ -107,9 +109,18 @@ pub(crate) fn parse(content: &str, path: &Path) -> Result<Vec<(Rule, Origin)>> {
 }
 
 /// Claude has many other keys, so only one that is nearly ours is an error.
-fn misspelling<'a>(keys: &'a BTreeMap<String, IgnoredAny>, ours: &[&str]) -> Option<&'a String> {
+fn misspelling<'a, V>(keys: &'a BTreeMap<String, V>, ours: &[&str]) -> Option<&'a String> {
     let is_near = |key: &str, our: &str| strsim::damerau_levenshtein(&key.to_lowercase(), our) <= 1;
     keys.keys().find(|key| key.len() < 16 && ours.iter().any(|our| is_near(key, our)))
+}
+
+/// Whatever it is called, as with `denied` or `block`, a list of our rules was meant to count.
+fn holder_of_rules(keys: &BTreeMap<String, Value>) -> Option<&String> {
+    let is_rule = |text: &str| TOOLS.contains(&text.split('(').next().unwrap_or_default().trim());
+    let holds = |value: &Value| {
+        value.as_array().into_iter().flatten().filter_map(Value::as_str).any(is_rule)
+    };
+    keys.iter().find(|(_, value)| holds(value)).map(|(key, _)| key)
 }
 
 /// Finds the lines of strings that come in order, since `serde_json` keeps no positions.

@@ -251,6 +251,9 @@ fn check_value(rule: &Rule) -> Result<()> {
     };
     let fault = match rule {
         Rule::Env(name, _) if !is_name(name) => "a variable needs a name, without `=` or NUL",
+        Rule::Env(name, None) if name.as_bytes().contains(&b',') => {
+            "it takes one variable; repeat it for each"
+        }
         Rule::Env(_, Some(value)) if value.as_bytes().contains(&0) => "the value holds a NUL byte",
         Rule::Read(path) | Rule::Write(path) | Rule::Project(Some(path))
             if path.as_os_str().is_empty() =>

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use toml::Spanned;
-use toml::de::{DeTable, DeValue};
+use toml::de::{DeString, DeTable, DeValue};
 
 use super::keys::{KEYS, Key, Shape};
 use super::{Origin, Rule};
@@ -91,7 +91,13 @@ impl Loader {
     fn source(&mut self, source: &Source) -> Result<()> {
         let table = DeTable::parse(source.text).map_err(|error| {
             let origin = source.origin_at(error.span().map_or(0, |span| span.start));
-            let help = "a policy is TOML: text goes in straight quotes, as in timeout = \"30s\"";
+            let help = match source.text {
+                text if text.contains('\r') && !text.contains('\n') => {
+                    "its lines end in carriage returns alone; save it with LF or CRLF"
+                }
+                text if text.contains('\u{A0}') => "it holds a no-break space; type a plain one",
+                _ => "a policy is TOML: text goes in straight quotes, as in timeout = \"30s\"",
+            };
             origin.blame(Error::invalid(error.message().trim()).with_help(help))
         })?;
         if table.get_ref().is_empty() {
@@ -147,7 +153,7 @@ fn collect_entries<'a>(
     entries: &mut Vec<(&'static Key, &'a Value<'a>)>,
 ) -> Result<()> {
     for (written, value) in table {
-        let name = format!("{prefix}{}", written.get_ref().replace('_', "-"));
+        let name = format!("{prefix}{}", key_name(written.get_ref()));
         match (KEYS.iter().find(|key| key.name == name), value.get_ref()) {
             (Some(key), _) => entries.push((key, value)),
             (None, DeValue::Table(inner)) if name == "permissions" => {
@@ -160,6 +166,10 @@ fn collect_entries<'a>(
         }
     }
     Ok(())
+}
+
+fn key_name(written: &str) -> String {
+    written.replace('_', "-")
 }
 
 fn unknown_key(prefix: &str, written: &str) -> Error {
@@ -188,8 +198,12 @@ fn items(key: &Key, value: &Value) -> Vec<(usize, Result<Item>)> {
             array.iter().map(one).collect()
         }
         (Shape::Variables, DeValue::Table(table)) => {
-            let assignment = |(name, value): (&Spanned<_>, &Value)| {
+            let assignment = |(name, value): (&Spanned<DeString>, &Value)| {
                 let item = match item(Shape::Amount, value.get_ref()) {
+                    _ if KEYS.iter().any(|key| key.name == key_name(name.get_ref())) => {
+                        Err(Error::invalid(format!("`{}` is a key of the policy", name.get_ref()))
+                            .with_help("move this line above [env]; `env = [\"NAME=VALUE\"]` sets any name"))
+                    }
                     Ok(Item::Text(value)) => Ok(Item::Text(format!("{}={value}", name.get_ref()))),
                     other => other,
                 };

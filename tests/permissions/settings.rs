@@ -73,7 +73,7 @@ fn a_malformed_file_is_an_error_that_names_the_cause() {
     let world = World::new();
     let rule = |rule: &str| json!({"permissions": {"deny": [rule]}}).to_string().into_bytes();
     let utf16 = DENY_RM.encode_utf16().flat_map(u16::to_le_bytes).collect();
-    let cases: [(Vec<u8>, &str); 18] = [
+    let cases: [(Vec<u8>, &str); _] = [
         ("".into(), "the file is empty"),
         ("{\n\"a\": 1,\n}".into(), "trailing comma at line 3"),
         ("[]".into(), "expected an object"),
@@ -90,6 +90,9 @@ fn a_malformed_file_is_an_error_that_names_the_cause() {
         (rule("Bash(rm *"), "settings.json:1: rule `Bash(rm *`: it must end with `)`"),
         (rule("bash(rm *)"), "it must start with `Bash` or `Read`"),
         (rule("rm -rf *"), "it must start with `Bash` or `Read`"),
+        (rule("rm"), "it must start with `Bash` or `Read`"),
+        (rule("Shell(rm *)"), "it must start with `Bash` or `Read`"),
+        (r#"{"permissions": {"denied": ["Bash(rm *)"]}}"#.into(), "the key `denied` is misspelt"),
         (rule("Bash()"), "its pattern is empty"),
         (rule("Read(a[)"), "bad pattern"),
     ];

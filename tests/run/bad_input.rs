@@ -23,6 +23,8 @@ fn bad_options_are_refused_before_the_payload_starts() {
         ("--hide ../x", "bad pattern"),
         ("--unhide !x", "bad pattern"),
         ("--env =x", "needs a name"),
+        ("--env A,B", "repeat it for each"),
+        ("--mode auto,confined", "give one at a time"),
         ("--net all", "none, host"),
         ("--require netwrok", "did you mean `network`?"),
         ("--mode=", "empty"),
