@@ -73,6 +73,7 @@ enum Command {
 
 /// The `fumehood` binary. This is not part of the library's API.
 pub fn main() -> ExitCode {
+    keep_owners_rights();
     let command = match Cli::try_parse() {
         Ok(cli) => cli.command,
         Err(usage) => return ExitCode::from(explain_usage(&usage)),
@@ -97,6 +98,12 @@ pub fn main() -> ExitCode {
         print::error(&error);
         FAILED
     }))
+}
+
+/// Under a umask such as 177 we could not enter our own folders, nor a run start what it compiled.
+fn keep_owners_rights() {
+    use rustix::fs::Mode;
+    rustix::process::umask(rustix::process::umask(Mode::empty()) - Mode::RWXU);
 }
 
 fn explain_usage(usage: &clap::Error) -> u8 {

@@ -44,6 +44,7 @@ impl Scratch {
                 // Another run has just removed the empty base, or reclaimed our folder.
                 Err(errno @ (Errno::NOENT | Errno::AGAIN)) => failure = errno,
                 Err(errno) => {
+                    let _ = rustix::fs::rmdir(&base_path);
                     failure = errno;
                     break;
                 }
@@ -51,15 +52,17 @@ impl Scratch {
         }
         Err(Error::io(format_args!("make a folder in {}", temp.display()), failure)
             .with_kind(ErrorKind::Setup)
-            .with_help("point TMPDIR at a folder that you can write"))
+            .with_help(
+                "point TMPDIR at a folder that you can write; the umask must leave you all rights",
+            ))
     }
 
     fn create_in(base_path: &Path, has_code: bool) -> rustix::io::Result<Self> {
-        match rustix::fs::mkdir(base_path, Mode::RWXU) {
-            Ok(()) | Err(Errno::EXIST) => {}
+        let base = match rustix::fs::mkdir(base_path, Mode::RWXU) {
+            Ok(()) => tree::open_folder(CWD, base_path).and_then(ours)?,
+            Err(Errno::EXIST) => open_base(base_path)?,
             Err(errno) => return Err(errno),
-        }
-        let base = open_base(base_path)?;
+        };
         let id = new_id();
         rustix::fs::mkdirat(&base, &id, Mode::RWXU)?;
         let folder = tree::open_folder(&base, &id)?;
@@ -120,8 +123,11 @@ impl Drop for Scratch {
 
 /// `EEXIST` means that it is not a folder of ours.
 fn open_base(path: &Path) -> rustix::io::Result<OwnedFd> {
-    let base = tree::open_folder(CWD, path)
-        .map_err(|errno| if errno == Errno::NOENT { errno } else { Errno::EXIST })?;
+    let base = tree::open_folder(CWD, path);
+    base.map_err(|errno| if errno == Errno::NOENT { errno } else { Errno::EXIST }).and_then(ours)
+}
+
+fn ours(base: OwnedFd) -> rustix::io::Result<OwnedFd> {
     let stat = rustix::fs::fstat(&base)?;
     let is_ours = stat.st_uid == rustix::process::geteuid().as_raw() && stat.st_mode & 0o022 == 0;
     if is_ours { Ok(base) } else { Err(Errno::EXIST) }

@@ -98,3 +98,15 @@ fn a_secret_passed_as_a_plain_variable_gets_a_hint() {
     ran.fails(0, "--cred API_TOKEN");
     assert!(!ran.stderr.contains("hunter22") && !ran.stderr.contains("COLOUR"));
 }
+
+#[test]
+fn a_umask_takes_no_rights_from_the_owner_and_still_binds_others() {
+    each(&ALL_MODES, |world, mode| {
+        let script = format!(
+            "umask 777; {} run {mode} -l shell -c 'umask; cd $TMPDIR; cp /bin/true . && ./true'",
+            world.binary.display()
+        );
+        assert_eq!(unsandboxed(world, &script).ok(), "0077\n");
+        assert_eq!(listing(&world.tmp), [""; 0]);
+    });
+}
