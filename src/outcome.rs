@@ -231,6 +231,8 @@ pub struct Outcome {
     pub notes: Vec<String>,
     /// Why the payload never ran.
     pub error: Option<Error>,
+    /// The caller's variables that hold the credentials, for the history.
+    pub(crate) credential_holders: Vec<String>,
     /// Why output could not be relayed, as to a full disk.
     pub(crate) lost_output: Option<Error>,
 }
@@ -260,6 +262,7 @@ impl Outcome {
             suggested_policy: None,
             notes: Vec::new(),
             error: None,
+            credential_holders: Vec::new(),
             lost_output: None,
         }
     }

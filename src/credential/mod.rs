@@ -24,7 +24,7 @@ use zeroize::Zeroizing;
 
 use crate::caller::Caller;
 use crate::policy::{Origin, Rule};
-use crate::redact::Redactor;
+use crate::redact::{Redactor, SHORTEST_ENCODED};
 use crate::supplies::{Layout, Supplies};
 use crate::{Error, Policy, Result};
 
@@ -34,6 +34,7 @@ pub(crate) type Secret = Zeroizing<Vec<u8>>;
 #[derive(Default)]
 pub(crate) struct Credentials {
     names: Vec<String>,
+    holders: Vec<String>,
     hosts: Vec<String>,
     variables: BTreeMap<String, Secret>,
     /// By their paths in the run's HOME.
@@ -89,12 +90,24 @@ impl Credentials {
         if !credentials.brokered.is_empty() {
             credentials.check_withheld(policy, caller)?;
         }
+        let is_given = |value: &OsStr| {
+            let value = value.as_bytes().trim_ascii();
+            value.len() >= SHORTEST_ENCODED
+                && credentials.secrets.iter().any(|(_, secret)| **secret == value)
+        };
+        let holders = caller.env.iter().filter(|(_, value)| is_given(value));
+        credentials.holders = holders.map(|(name, _)| name.display().to_string()).collect();
         Ok(credentials)
     }
 
     /// The variables and presets, as the policy names them.
     pub fn names(&self) -> Vec<String> {
         self.names.clone()
+    }
+
+    /// The caller's variables that hold one of the values, by whichever name it was granted.
+    pub fn holders(&self) -> Vec<String> {
+        self.holders.clone()
     }
 
     /// Finds every granted and brokered value, and the secrets inside granted files.

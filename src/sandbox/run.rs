@@ -189,6 +189,7 @@ impl<'a> Run<'a> {
             .into_iter()
             .for_each(|observed| advise(observed, &sandbox.basis, plan, layout, &mut outcome));
         outcome.credentials = sandbox.credentials.names();
+        outcome.credential_holders = sandbox.credentials.holders();
         outcome.notes.extend(prepared.fallback.iter().chain(&sandbox.basis.notes).cloned());
         outcome.notes.extend(self.note_on_closed_network(&outcome));
         outcome.redact_names(&sandbox.redactor);

@@ -156,12 +156,14 @@ impl Index<'_> {
 /// True of the passage `f.rowid` if it passes the filter. With no filter, no passage is read.
 fn filter_condition() -> String {
     let has_source = entry::has_source(":source");
+    // A shell completes a path to `./docs`, whose source is `docs`.
+    let has_path = entry::has_source("substr(:source, 3)");
     format!(
         "(coalesce(:session, :source, :kind, :run, :is_code) IS NULL OR EXISTS (
             SELECT 1 FROM passages p CROSS JOIN entries e ON e.id = p.entry
             WHERE p.id = f.rowid
               AND (:session IS NULL OR e.session = :session)
-              AND (:source IS NULL OR {has_source})
+              AND (:source IS NULL OR {has_source} OR (:source LIKE './_%' AND {has_path}))
               AND (:kind IS NULL OR e.kind = :kind)
               AND (:run IS NULL OR e.run = :run)
               AND (:is_code IS NULL OR p.is_code = :is_code)))"

@@ -273,7 +273,7 @@ impl<'a> Record<'a> {
         let result = Value::from(self.result.clone()).to_string();
         let mut insert = writer.db.prepare_cached("INSERT INTO runs VALUES (?, ?, ?, ?)")?;
         insert.execute((row, self.language, &self.command, result))?;
-        for name in &self.outcome.credentials {
+        for name in self.outcome.credentials.iter().chain(&self.outcome.credential_holders) {
             writer
                 .db
                 .prepare_cached("INSERT OR IGNORE INTO run_credentials VALUES (?, ?)")?

@@ -75,6 +75,17 @@ fn history_tells_which_runs_were_given_a_credential_and_never_its_value() {
 }
 
 #[test]
+fn history_finds_a_variable_that_was_given_under_another_name() {
+    let world = World::new();
+    for options in ["a --cred github", "b --broker github", "c --cred OTHER=env:GH_TOKEN", "d"] {
+        let mut run = world.snippet(&format!("--session {options}"), "shell", "true");
+        run.env("GH_TOKEN", "an-invented-token").ran().ok();
+    }
+    assert_eq!(each(&history(&world, "--cred GH_TOKEN"), "session"), ["c", "b", "a"]);
+    assert_eq!(each(&history(&world, "--cred github"), "session"), ["b", "a"]);
+}
+
+#[test]
 fn a_token_that_a_run_prints_is_not_stored() {
     let world = World::new();
     let ran = world.sh("--session s", "printf ghp_; printf 'x1%.0s' $(seq 18)");

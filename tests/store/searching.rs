@@ -101,6 +101,10 @@ fn one_search_covers_every_kind_and_filters_apply_before_the_limit() {
     for query in ["needle", "eedl"] {
         assert_eq!(sorted(world.sources(&format!("--session t {query}"))), all);
     }
+    for source in ["api", "./api/"] {
+        let found = world.sources(&format!("--source {source} needle"));
+        assert!(found.contains(&"api/v2".into()) && !found.contains(&"api-old".into()));
+    }
     assert_eq!(sorted(world.sources("--source api needle")), ["api", "api/v2"]);
     for (kind, source) in [("event", "event:decision"), ("memory", "note"), ("run", "run:shell")] {
         assert_eq!(world.sources(&format!("--kind {kind} needle")), [source]);
