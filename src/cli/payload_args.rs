@@ -5,7 +5,8 @@ use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use crate::{Error, Language, Payload, Result};
+use crate::language::read_start;
+use crate::{Error, Language, Payload, Result, text};
 
 #[derive(clap::Args, Debug, Clone)]
 pub(crate) struct PayloadArgs {
@@ -57,13 +58,17 @@ impl PayloadArgs {
         };
         let path = workdir.unwrap_or(Path::new("")).join(program);
         let is_plain_file = |path: &Path| {
-            path.metadata()
-                .is_ok_and(|stat| stat.is_file() && stat.permissions().mode() & 0o111 == 0)
+            path.metadata().is_ok_and(|stat| {
+                stat.is_file() && (stat.permissions().mode() & 0o111 == 0 || lacks_shebang(path))
+            })
         };
         // A bare word such as `test` means the program in PATH, whatever the project holds.
         let is_bare_word = !program.as_encoded_bytes().iter().any(|byte| b"./".contains(byte));
         let payload = match language {
-            Some(_) => Payload::file(&path, language)?,
+            Some(_) => Payload::file(&path, language).map_err(|error| match path.exists() {
+                true => error,
+                false => error.with_help("name a file that exists, or pass code with -c"),
+            })?,
             None if is_plain_file(&path) => match Payload::file(&path, None) {
                 Ok(payload) if !is_bare_word || !is_in_path(program) => payload,
                 Err(error) if Language::of_file(&path, b"").is_some() => return Err(error),
@@ -76,6 +81,17 @@ impl PayloadArgs {
         };
         Ok(payload.args(args))
     }
+}
+
+/// Whether `sh` would be handed a file whose extension names another language. On some file systems
+/// every file is executable.
+fn lacks_shebang(path: &Path) -> bool {
+    let starts_itself = |start: Vec<u8>| {
+        text::without_bom(&start, "").is_ok_and(|start| start.starts_with(b"#!"))
+            || start.starts_with(b"\x7FELF")
+    };
+    Language::of_file(path, b"").is_some_and(|language| language != Language::Shell)
+        && read_start(path, 8).is_some_and(|start| !starts_itself(start))
 }
 
 fn is_in_path(name: &OsString) -> bool {

@@ -17,11 +17,16 @@ pub(super) struct Item<'a> {
 impl Outline {
     pub fn new(code: &[u8], language: Language) -> Self {
         let mut text = String::with_capacity(code.len());
+        // A macro's body may hold any part of a statement, so only its words are kept.
+        let (is_c, mut in_directive) = (matches!(language, Language::C | Language::Cpp), false);
         while let Some(rest @ [first, ..]) = code.get(text.len()..) {
-            match opaque_length(rest, language) {
-                Some(length) => text.extend(std::iter::repeat_n(' ', length.min(rest.len()))),
-                None => text.push(if first.is_ascii() { char::from(*first) } else { '_' }),
+            if let Some(length) = opaque_length(rest, language) {
+                text.extend(std::iter::repeat_n(' ', length.min(rest.len())));
+                continue;
             }
+            let c = if first.is_ascii() { char::from(*first) } else { '_' };
+            text.push(if in_directive && c != '\n' && !is_word(c) { ' ' } else { c });
+            in_directive = is_c && c != '\n' && (in_directive || c == '#');
         }
         Self { text }
     }
@@ -159,6 +164,7 @@ fn opaque_length(code: &[u8], language: Language) -> Option<usize> {
     Some(match (code, language) {
         ([b'/', b'/', ..], _) => memchr::memchr(b'\n', code).unwrap_or(code.len()),
         ([b'/', b'*', ..], _) => through(2, b"*/"),
+        ([b'\\', b'\n', ..], Language::C | Language::Cpp) => 2,
         ([b'`', ..], Language::Go) => through(1, b"`"),
         ([b'r', b'#', b'"', ..], Language::Rust) => through(3, b"\"#"),
         ([b'R', b'"', b'(', ..], Language::Cpp) => through(3, b")\""),

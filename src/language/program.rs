@@ -68,6 +68,8 @@ fn not_on_path(program: &OsStr, toolchains: &mut Toolchains, at: &Surroundings) 
         format!("for the file in this folder, write ./{name}")
     } else if program.as_bytes().contains(&b' ') {
         "to run a command line, use `-l shell -c COMMAND`".to_owned()
+    } else if program.as_bytes().contains(&b'=') {
+        "to set a variable, put `--env NAME=VALUE` before the program".to_owned()
     } else {
         "install it, or add its folder to PATH".to_owned()
     };

@@ -12,6 +12,8 @@ fn what_cannot_start_says_why() {
     run(&world, &["no-such-program"]).fails(127, "no-such-program: command not found");
     run(&world, &["tool"]).fails(127, "write ./tool");
     run(&world, &["ls -l"]).fails(127, "-l shell");
+    run(&world, &["A=1", "env"]).fails(127, "--env NAME=VALUE");
+    run(&world, &["-l", "python", "print(1)"]).fails(125, "pass code with -c");
     run(&world, &["./missing"]).fails(127, "no such file");
     run(&world, &["./tool"]).fails(127, "needs /no/such/interpreter");
     run(&world, &["/usr/bin"]).fails(126, "it is a folder");
@@ -32,6 +34,16 @@ fn a_script_with_no_first_line_is_run_by_the_shell() {
     let world = World::new();
     executable(&world, "tool", "echo \"$1\"");
     assert_eq!(run(&world, &["./tool", "one"]).ok(), "one\n");
+}
+
+#[test]
+fn an_executable_with_no_first_line_goes_by_its_extension() {
+    let world = World::new();
+    executable(&world, "plain.py", "print(6 * 7)");
+    executable(&world, "odd.py", "#!/bin/sh\necho $((6 * 7))");
+    for script in ["plain.py", "./plain.py", "odd.py"] {
+        assert_eq!(run(&world, &[script]).ok(), "42\n");
+    }
 }
 
 #[test]

@@ -32,6 +32,7 @@ for_languages! { each_form_prints_42:
     ]),
     c(&[
         "#include <stdio.h>\nint\nmain(void) { puts(\"42\"); }",
+        "#define HALF \\\n 21\n#define SAY(n) do { printf(\"%d\", n); } while (0); ;\nSAY(2 * HALF)",
         "#define _GNU_SOURCE\n#include <limits.h>\nstatic int twice(int x)\n{\n  return 2 * x;\n}\nfor (int i = 0; i < 1; i++) { printf(\"%d\", twice(sqrt(441 + i))); } // main()",
     ]),
     cpp(&[

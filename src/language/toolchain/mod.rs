@@ -15,7 +15,8 @@ mod shims;
 use std::ffi::OsString;
 use std::path::{Component, Path, PathBuf};
 
-pub(super) use files::{newest_version, read_start, read_text};
+pub(crate) use files::read_start;
+pub(super) use files::{newest_version, read_text};
 
 use super::Surroundings;
 use crate::Error;
