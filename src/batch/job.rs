@@ -19,6 +19,10 @@ pub(crate) struct Job {
 /// The job's id, where the line has a usable one, and the job.
 pub(crate) fn parse(line: &[u8]) -> (Option<Value>, Result<Job>) {
     let fields = serde_json::from_slice::<Map<String, Value>>(line).map_err(|cause| {
+        if line.trim_ascii_start().starts_with(b"[") {
+            return Error::invalid("this is a JSON array, and each job needs a line of its own")
+                .with_help("`jq -c '.[]'` turns one into the other");
+        }
         let cause = cause.to_string().replace(" at line 1 column", " at column");
         Error::invalid(format!("this is not a JSON object: {cause}")).with_help(SHAPE)
     });

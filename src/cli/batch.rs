@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, IsTerminal, Write};
 use std::num::NonZeroUsize;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError, RwLock, mpsc};
 use std::time::Instant;
 
 use indicatif::{ProgressBar, ProgressStyle};
+use rustix::fs::{FileType, Stat};
 
 use super::policy_args::PolicyArgs;
 use super::print;
@@ -59,6 +59,10 @@ enum News {
 impl Args {
     pub fn run(self) -> Result<u8> {
         let started = Instant::now();
+        if is_stdout(self.path().map_or_else(|| rustix::fs::fstat(io::stdin()), rustix::fs::stat)) {
+            return Err(Error::invalid("the results would go into the file that holds the jobs")
+                .with_help("redirect them to another file"));
+        }
         let sandbox = Arc::new(super::open_sandbox(self.policy.to_policy()?)?);
         // A policy that cannot be launched is one error, not one for each job.
         let fallback = sandbox.prepare(&Payload::program("/bin/sh")).rehearse()?.fallback;
@@ -122,15 +126,19 @@ impl Args {
     }
 }
 
+/// Whether stdout is this regular file.
+fn is_stdout(file: rustix::io::Result<Stat>) -> bool {
+    file.ok().zip(rustix::fs::fstat(rustix::stdio::stdout()).ok()).is_some_and(|(file, out)| {
+        FileType::from_raw_mode(file.st_mode).is_file()
+            && (file.st_dev, file.st_ino) == (out.st_dev, out.st_ino)
+    })
+}
+
 /// Where new results are appended to the earlier file, its torn last line is cut off first.
 fn resume_from(path: &Path) -> Result<Resumed> {
     let resumed = resume::read(path)?;
     let stdout = rustix::stdio::stdout();
-    let is_appended_to = path
-        .metadata()
-        .ok()
-        .zip(rustix::fs::fstat(stdout).ok())
-        .is_some_and(|(file, out)| (file.dev(), file.ino()) == (out.st_dev, out.st_ino));
+    let is_appended_to = is_stdout(rustix::fs::stat(path));
     match resumed.torn_at {
         Some(length) if is_appended_to => rustix::fs::ftruncate(stdout, length)
             .map_err(|errno| Error::io("cut off the torn line", errno))?,

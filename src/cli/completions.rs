@@ -8,9 +8,7 @@ use super::{Cli, print};
 use crate::{Error, Result};
 
 #[derive(clap::Args)]
-#[command(
-    after_help = "Example:\n  fumehood completions bash > ~/.local/share/bash-completion/completions/fumehood"
-)]
+#[command(after_help = "Example:\n  source <(fumehood completions bash)")]
 pub(super) struct Args {
     /// The shell to complete in
     shell: clap_complete::Shell,

@@ -26,7 +26,7 @@ pub(crate) struct PolicyArgs {
     /// Grant a path for reading and writing
     #[arg(short, long, value_name = "PATH", value_hint = clap::ValueHint::AnyPath)]
     write: Vec<OsString>,
-    /// Let the run write to the project; list the writes and throw them away
+    /// Let the run write to the project, and throw the writes away; the JSON result lists them
     #[arg(long)]
     overlay: bool,
     /// Keep files that match a gitignore-style pattern unreadable

@@ -27,7 +27,7 @@ impl Report {
     }
 
     fn open(path: &Path, untrusted: &[PathBuf]) -> io::Result<Self> {
-        let path = std::path::absolute(path)?;
+        let path = std::path::absolute(if path == "-" { "/dev/stdout".as_ref() } else { path })?;
         if (path.starts_with("/dev") || path.starts_with("/proc")) && !path.starts_with("/dev/shm")
         {
             return Ok(Self { file: File::options().append(true).open(path)?, place: None });

@@ -33,7 +33,7 @@ pub(super) struct Args {
     /// Capture the output, and print one JSON result
     #[arg(long)]
     json: bool,
-    /// Write the JSON result to this file too
+    /// Write the JSON result to this file too; - is stdout
     #[arg(long, value_name = "FILE")]
     report: Option<PathBuf>,
     /// List what the policy refused, and the options that would allow it

@@ -8,7 +8,7 @@ use super::Sandbox;
 use crate::paths::real_path;
 use crate::payload::Subject;
 #[cfg(feature = "rules")]
-use crate::permissions::{Permissions, Screening, Subject as Screened};
+use crate::permissions::{Decision, Permissions, Screening, Subject as Screened};
 use crate::plan::Basis;
 use crate::policy::Rule;
 use crate::policy::hidden::Verdict;
@@ -84,12 +84,22 @@ impl Sandbox {
         }
     }
 
+    /// No `--unhide` lifts a `Read` rule, so the refusal names the rule instead.
+    #[cfg(feature = "rules")]
+    fn admit_reading(&self, path: &Path) -> Result<()> {
+        let verdict = self.permissions.as_ref().map(|permissions| permissions.judge_path(path));
+        let refusal = verdict.filter(|verdict| verdict.decision != Decision::Allow);
+        refusal.map_or(Ok(()), |verdict| Err(Error::new(ErrorKind::Denied, verdict.reason)))
+    }
+
     /// Checks the paths that a payload names directly.
     pub(super) fn admit_paths(&self, payload: &Payload, workdir: Option<&Path>) -> Result<()> {
         let is_passthrough = self.policy().asked_mode() == Mode::Passthrough;
         // An interpreter quotes its source in errors, so running a secret as code would show it.
         if let Subject::Snippet { file: Some(file), .. } = &payload.subject {
             let real = real_path(file).0;
+            #[cfg(feature = "rules")]
+            self.admit_reading(file)?;
             if self.judge(&real).hidden
                 || (is_passthrough && self.refuses_in_passthrough(file, &real))
             {
@@ -110,6 +120,8 @@ impl Sandbox {
             if let (real, Some(_)) = real_path(&path)
                 && self.refuses_in_passthrough(&path, &real)
             {
+                #[cfg(feature = "rules")]
+                self.admit_reading(&path)?;
                 return Err(hidden_error(word, &real));
             }
         }

@@ -122,7 +122,8 @@ fn a_snippet_file_under_a_read_rule_is_not_run() {
     world.write("private.py", format!("print('{CANARY}')"));
     assert!(world.fumehood(["run", "-f", "private.py"]).ran().ok().contains(CANARY));
     let ran = world.fumehood(["run"]).args(RULES.split(' ')).args(["-f", "private.py"]).ran();
-    assert!(ran.code == 125 && !ran.stdout.contains(CANARY), "{ran:?}");
+    ran.fails(125, "the deny rule Read(private.py)");
+    assert!(!ran.stdout.contains(CANARY), "{ran:?}");
 }
 
 #[test]

@@ -164,3 +164,21 @@ fn input_as_people_save_it_means_the_same() {
             .contains("recursion limit")
     );
 }
+
+#[test]
+fn results_are_never_read_back_as_jobs() {
+    let world = World::new();
+    let jobs = world.write("jobs", numbered(2));
+    for input in ["jobs", "<jobs"] {
+        // The size limit ends the loop, should the refusal ever fail.
+        let script = format!("ulimit -f 64; {} batch {input} >>jobs", world.binary.display());
+        unsandboxed(&world, &script).fails(2, "the file that holds the jobs");
+        assert_eq!(read(&jobs), numbered(2));
+    }
+}
+
+#[test]
+fn an_array_of_jobs_is_named_as_such() {
+    let ran = World::new().fumehood(["batch"]).ran_with_input(r#"[{"argv": ["true"]}]"#);
+    assert!(ran.code == 1 && ran.stdout.contains("this is a JSON array"), "{ran:?}");
+}

@@ -166,3 +166,11 @@ fn the_output_limit_does_not_leave_half_a_credential() {
         (&json!("output-limit"), &json!(""))
     );
 }
+
+#[test]
+fn a_report_to_a_dash_follows_the_output() {
+    let world = World::new();
+    let ran = world.sh("--report -", "echo first");
+    assert!(ran.ok().starts_with("first\n{\"schema\":1,"), "{ran:?}");
+    assert_eq!(listing(&world.project), [""; 0]);
+}
