@@ -6,7 +6,6 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use clap::{ColorChoice, ValueHint};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use super::payload_args::PayloadArgs;
 use super::policy_args::PolicyArgs;
@@ -14,6 +13,7 @@ use super::print;
 use crate::compare::render::{self, Terminal};
 use crate::compare::{self, Baseline, Column, Comparison, Matrix};
 use crate::policy::{Origin, each};
+use crate::supervise::ending_signals;
 use crate::{Error, Mode, Policy, Result};
 
 const EXAMPLES: &str = "\
@@ -140,7 +140,7 @@ impl Args {
         let comparison = Comparison::new(policy, columns, self.scratch.as_deref())?;
         let payload = is_own_code.then(|| self.own.payload.to_payload(Some(comparison.workdir())));
         let payload = payload.transpose()?;
-        for signal in [SIGINT, SIGTERM, SIGHUP] {
+        for signal in ending_signals() {
             let flag = Arc::clone(&comparison.interrupted);
             signal_hook::flag::register(signal, flag)
                 .map_err(|cause| Error::io("handle signals", cause))?;

@@ -1,6 +1,7 @@
 //! What `run` says on stderr once the run is over. After a plain success that is nothing.
 
 use super::print;
+use crate::sandbox::FALLBACK;
 use crate::{AppliedLimit, DenialKind, Limit, Mode, Outcome, Status};
 
 /// With `is_json`, what the result holds in full is left to it.
@@ -23,11 +24,7 @@ pub(super) fn print(outcome: &Outcome, is_json: bool, explains: bool) {
         print::remark("the snippet did not compile");
     }
     if !outcome.success() || explains {
-        outcome
-            .notes
-            .iter()
-            .filter(|note| !note.starts_with("running confined"))
-            .for_each(print::remark);
+        outcome.notes.iter().filter(|note| !note.starts_with(FALLBACK)).for_each(print::remark);
     }
     if explains && outcome.mode != Mode::Passthrough {
         print::remark(explanation(outcome));

@@ -68,7 +68,7 @@ pub(super) struct ExecuteFile {
 }
 
 #[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = r#"a command like {"command": "ls"}"#)]
 pub(super) struct BatchCommand {
     /// What to call it in the reply
     pub label: Option<String>,

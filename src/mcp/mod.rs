@@ -6,24 +6,28 @@ mod background;
 mod batch;
 mod call;
 mod ceiling;
+mod doctor;
 mod execute;
-mod library;
+mod index;
+mod purge;
 mod readable;
 mod report;
 mod schema;
 mod search;
 mod server;
 mod session;
+mod stats;
 mod tools;
 pub(crate) mod transport;
 
 use std::sync::Arc;
 
 use rmcp::service::ServerInitializeError;
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use tokio_util::sync::CancellationToken;
 
 use self::server::{Handler, Server};
+use crate::supervise::ending_signals;
+use crate::sys::signals::{Mask, SignalQueue};
 use crate::{Error, ErrorKind, Policy, Result};
 
 /// What the operator sets beside the policy.
@@ -62,12 +66,18 @@ pub(crate) fn serve(policy: Policy, options: Options, remark: fn(&str)) -> Resul
     })
 }
 
+/// It comes before any other thread is started.
 fn end_on_signals(ending: CancellationToken) -> Result<()> {
-    let failed = |cause| Error::io("watch for signals", cause);
-    let mut signals =
-        signal_hook::iterator::Signals::new([SIGTERM, SIGINT, SIGHUP]).map_err(failed)?;
-    let watch = move || signals.forever().for_each(|_| ending.cancel());
-    std::thread::Builder::new().spawn(watch).map(drop).map_err(failed)
+    let signals = SignalQueue::new(Mask::of(ending_signals()));
+    let signals = signals.map_err(|errno| Error::io("catch signals", errno))?;
+    let watch = move || {
+        signals.wait();
+        ending.cancel();
+    };
+    std::thread::Builder::new()
+        .spawn(watch)
+        .map(drop)
+        .map_err(|cause| Error::io("start a thread", cause))
 }
 
 /// Locks a mutex whose content a panic cannot leave half changed.

@@ -13,6 +13,8 @@ use super::tools::NOT_ISOLATED;
 use crate::supervise::Capture;
 use crate::{Error, Mode, Output, Result, Status};
 
+/// How many names of a long list a reply holds.
+pub(super) const LISTED: usize = 20;
 const RUNNING: &str = "running";
 /// How much of a stream's head and tail a reply shows, when the rest is in the store.
 const PREVIEW: usize = 2000;
@@ -24,6 +26,11 @@ pub(super) trait Reply: Serialize + JsonSchema + fmt::Display {
     fn is_error(&self) -> bool {
         false
     }
+}
+
+pub(super) fn fields(value: impl Serialize) -> Result<Map<String, Value>> {
+    let json = serde_json::to_value(value).and_then(serde_json::from_value);
+    json.map_err(|cause| Error::io("write the reply", cause))
 }
 
 /// The fields of `fumehood run --json`, and a few more.

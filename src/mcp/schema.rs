@@ -62,7 +62,9 @@ pub(super) fn parse<T: DeserializeOwned>(mut given: JsonObject, schema: &JsonObj
         let expected = property.get("type").and_then(Value::as_str).unwrap_or_default();
         *value = coerced(value.take(), expected).ok_or_else(|| {
             let expected = expected.replace("integer", "whole number, and not negative");
-            Error::invalid(format!("`{name}` must be of the type {expected}"))
+            let error = Error::invalid(format!("`{name}` must be of the type {expected}"));
+            let meaning = property.get("description").and_then(Value::as_str);
+            meaning.into_iter().fold(error, Error::with_help)
         })?;
     }
     serde_json::from_value(given.into())

@@ -18,7 +18,9 @@ use super::call::{Call, Halt};
 use super::ceiling::Ceiling;
 use super::report::Reply;
 use super::session::Session;
-use super::{Options, background, batch, execute, library, schema, search, tools};
+use super::{
+    Options, background, batch, doctor, execute, index, purge, schema, search, stats, tools,
+};
 use crate::caller::Caller;
 use crate::{Error, Outcome, Policy, Result, text};
 
@@ -90,11 +92,11 @@ impl ServerHandler for Handler {
             "execute_file" => reply(call, tool, |it| execute::execute_file(call, it)).await,
             "batch_execute" => reply(call, tool, |it| batch::batch_execute(call, it)).await,
             "background" => reply(call, tool, |it| background::background(call, it)).await,
-            "index" => reply(call, tool, |it| library::index(call, it)).await,
+            "index" => reply(call, tool, |it| index::index(call, it)).await,
             "search" => reply(call, tool, |it| search::search(call, it)).await,
-            "stats" => reply(call, tool, |it| library::stats(call, it)).await,
-            "doctor" => reply(call, tool, |it| library::doctor(call, it)).await,
-            "purge" => reply(call, tool, |it| library::purge(call, it)).await,
+            "stats" => reply(call, tool, |it| stats::stats(call, it)).await,
+            "doctor" => reply(call, tool, |it| doctor::doctor(call, it)).await,
+            "purge" => reply(call, tool, |it| purge::purge(call, it)).await,
             _ => return Err(unknown()),
         };
         Ok(match result {

@@ -5,9 +5,12 @@ use schemars::JsonSchema;
 
 use super::batch::BatchReport;
 use super::ceiling::Ceiling;
-use super::library::{Diagnosis, IndexReport, PurgeReport, Stats};
+use super::doctor::Diagnosis;
+use super::index::IndexReport;
+use super::purge::PurgeReport;
 use super::report::{Reply, RunReport};
 use super::search::SearchReport;
+use super::stats::Stats;
 use super::{arguments, schema};
 use crate::Mode;
 use crate::policy::{each, last};

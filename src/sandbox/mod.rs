@@ -11,7 +11,7 @@ use std::sync::{Mutex, MutexGuard};
 pub(crate) use admission::check_rules_feature;
 #[cfg(all(feature = "store", feature = "rules"))]
 pub(crate) use admission::load_permissions;
-pub(crate) use prepare::Prepared;
+pub(crate) use prepare::{FALLBACK, Prepared};
 pub use run::Run;
 
 use crate::caller::Caller;

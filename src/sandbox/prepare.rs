@@ -12,6 +12,9 @@ use crate::supplies::Layout;
 use crate::sys::host::Host;
 use crate::{Mode, Payload, Result};
 
+/// How the note starts that says why `auto` chose `confined`.
+pub(crate) const FALLBACK: &str = "running confined";
+
 pub(crate) struct Prepared {
     pub plan: Plan,
     pub resources: Resources,
@@ -66,10 +69,7 @@ impl Sandbox {
         let fallback = host.namespace_failure.map(|cause| {
             let missing: Vec<_> =
                 plan.guarantees.missing.iter().map(|guarantee| guarantee.name()).collect();
-            format!(
-                "running confined, without {}: {cause} (see `fumehood doctor`)",
-                missing.join(", ")
-            )
+            format!("{FALLBACK}, without {}: {cause} (see `fumehood doctor`)", missing.join(", "))
         });
         Ok(Prepared {
             plan,
