@@ -9,6 +9,7 @@ use rustix::process::{DumpableBehavior, Pid, Signal, WaitOptions};
 use rustix::pty::OpenptFlags;
 
 use super::channel::During;
+use super::oom_score::OomScore;
 use super::{Channel, Ending, Failure, Handover, Order, Report, Result, Step, Wiring};
 use super::{namespaces, payload, root};
 use crate::plan::{Confinement, Namespaces, Plan};
@@ -22,19 +23,18 @@ pub(super) fn run(plan: &Plan, wiring: &Wiring, channel: &Channel, kept: &[RawFd
     process::exit(0)
 }
 
-/// Returns the keeper's `oom_score_adj`, which is read-only in the new root.
 fn set_up(
     plan: &Plan,
     wiring: &Wiring,
     channel: &Channel,
     kept: &[RawFd],
-) -> Result<OwnedFd, Failure> {
+) -> Result<OomScore, Failure> {
     // SAFETY: this process never returns to the owners of the descriptors that are not in `kept`.
     unsafe { process::close_all_but(kept) }.during(Step::Descriptors)?;
     replace_stdio(wiring.stdio.each_ref().map(|pipe| Some(pipe.as_fd())))
         .during(Step::Descriptors)?;
     leave_callers_session().during(Step::Session)?;
-    let oom_score = namespaces::open_to_write(c"/proc/self/oom_score_adj").during(Step::Limits)?;
+    let oom_score = OomScore::open().during(Step::Limits)?;
     match &plan.namespaces {
         Some(namespaces) => {
             namespaces::configure(namespaces)?;
@@ -130,15 +130,13 @@ fn keep(
     plan: &Plan,
     wiring: &Wiring,
     channel: &Channel,
-    oom_score: &OwnedFd,
+    oom_score: &OomScore,
 ) -> Result<Ending, Failure> {
     let deaths = SignalQueue::new(Mask::of([libc::SIGCHLD])).during(Step::Descriptors)?;
     let mut ending = Ending { wait_status: 0, command: 0, cpu_micros: 0, max_rss_bytes: 0 };
     for index in 0..plan.commands.len() {
-        // The payload inherits first place in the OOM killer's queue, and the keeper steps back.
-        rustix::io::write(oom_score, b"1000").during(Step::Limits)?;
-        let pid = payload::spawn(plan, index, wiring, channel)?;
-        let _ = rustix::io::write(oom_score, b"0");
+        let spawn = || payload::spawn(plan, index, wiring, channel);
+        let pid = oom_score.lend(spawn).during(Step::Limits)??;
         let mut brood = Brood { payload: pid, payload_status: None, deaths: &deaths };
         let hung_up = !brood.await_payload(channel);
         brood.end_all();

@@ -7,6 +7,7 @@
 mod channel;
 mod keeper;
 mod namespaces;
+mod oom_score;
 mod payload;
 mod root;
 

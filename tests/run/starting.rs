@@ -298,3 +298,20 @@ fn guarantees_follow_what_was_applied() {
         world.sh("--require processes --mode confined", "true").fails(125, "processes");
     });
 }
+
+#[test]
+fn a_run_inside_a_run_is_confined_and_narrows_it_further() {
+    each(&REAL_MODES, |world, mode| {
+        world.write("notes", CANARY);
+        let options = format!("{mode} -r {}", world.binary.display());
+        let inner = |options_of_inner: &str| {
+            let script = format!("{} run {options_of_inner} cat notes", world.binary.display());
+            world.sh(&options, &script)
+        };
+        assert_eq!(inner("").ok(), CANARY);
+        let narrowed = inner("--hide notes");
+        narrowed.fails(1, "running confined");
+        narrowed.fails(1, "notes: Permission denied");
+        inner(ISOLATED).fails(125, "cannot use --mode isolated");
+    });
+}

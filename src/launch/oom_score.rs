@@ -1,0 +1,42 @@
+//! Makes the payload the OOM killer's first choice.
+
+use std::ffi::CStr;
+use std::os::fd::OwnedFd;
+
+use rustix::fs::{Mode, OFlags};
+
+use super::Result;
+use super::namespaces::open_to_write;
+
+const FILE: &CStr = c"/proc/self/oom_score_adj";
+const FIRST: &[u8] = b"1000\n";
+
+/// The keeper's own score, which the payload inherits. It has to be opened early, because /proc is
+/// read-only in the new root.
+pub(super) struct OomScore(Option<OwnedFd>);
+
+impl OomScore {
+    /// Inside another run it cannot be written, and is already what we need.
+    pub fn open() -> Result<Self> {
+        match open_to_write(FILE) {
+            Err(_) if is_first() == Ok(true) => Ok(Self(None)),
+            file => file.map(|file| Self(Some(file))),
+        }
+    }
+
+    /// Holds first place while `spawn` runs, and then steps back.
+    pub fn lend<T>(&self, spawn: impl FnOnce() -> T) -> Result<T> {
+        let Some(file) = &self.0 else { return Ok(spawn()) };
+        rustix::io::write(file, FIRST)?;
+        let spawned = spawn();
+        let _ = rustix::io::write(file, b"0");
+        Ok(spawned)
+    }
+}
+
+fn is_first() -> Result<bool> {
+    let mut score = [0; 8];
+    let file = rustix::fs::open(FILE, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty())?;
+    let length = rustix::io::read(file, &mut score)?;
+    Ok(score.get(..length) == Some(FIRST))
+}
