@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use crate::language::{Runtime, runtimes};
 use crate::plan::isolated_layout;
-use crate::sys::host::Host;
+use crate::sys::host::{Host, kernel_release};
 use crate::{
     Error, ErrorKind, Guarantee, Guarantees, Language, Limit, Mechanism, Mode, Outcome, Payload,
     Policy, Result, Sandbox,
@@ -51,7 +51,7 @@ pub(crate) fn examine() -> Report {
         .into();
     Report {
         schema: 1,
-        kernel: rustix::system::uname().release().to_string_lossy().into_owned(),
+        kernel: kernel_release(),
         landlock_abi: Host::probe().landlock.ok(),
         auto: modes
             .iter()

@@ -11,7 +11,7 @@ use crate::caller::Caller;
 use crate::language::Language;
 use crate::permissions::{Decision, Evaluator, Permissions, Subject, Verdict, settings};
 use crate::policy::Origin;
-use crate::{Error, Policy, Result, text};
+use crate::{Policy, Result, text};
 
 const LARGEST_INPUT: u64 = 16 << 20;
 
@@ -89,10 +89,7 @@ impl Args {
         if let Some(project) = &self.project {
             policy = policy.project(project);
         }
-        let named = policy.named_project();
-        let project = caller.expand_home(named).join(".").canonicalize().map_err(|cause| {
-            Error::io(format_args!("use {} as the project", named.display()), cause)
-        })?;
+        let project = policy.real_project(&caller)?;
         if !self.no_claude_settings {
             settings::discover(&mut policy, Some(&project), &caller)?;
         }

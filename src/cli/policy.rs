@@ -8,7 +8,7 @@ use serde_json::json;
 use super::policy_args::PolicyArgs;
 use super::print;
 use crate::plan::{Access, Plan, Reason, Source};
-use crate::policy::keys::{self, KEYS, Shape};
+use crate::policy::keys;
 use crate::policy::{Rule, file};
 use crate::{
     AppliedLimit, Guarantee, Guarantees, Limit, Mode, Payload, Policy, Result, Sandbox, credential,
@@ -128,11 +128,7 @@ fn rules_in_force(policy: &Policy) -> Vec<ShownRule> {
         {
             value = format!("{}=[redacted]", name.display());
         }
-        let adds_up = KEYS.iter().any(|known| {
-            known.name == key
-                && matches!(known.shape, Shape::List | Shape::Ports | Shape::Variables)
-        });
-        rules.retain(|earlier| adds_up || earlier.key != key);
+        rules.retain(|earlier| keys::adds_up(key) || earlier.key != key);
         rules.push(ShownRule { key, value, origin: origin.to_string() });
     }
     rules

@@ -1,9 +1,10 @@
 //! What is compared: a mode of fumehood, or another wrapper.
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::world::World;
+use crate::language::is_program;
 use crate::{Error, Mode, Result};
 
 const LONGEST_NAME: usize = 32;
@@ -82,10 +83,7 @@ fn locate(program: &str) -> Result<PathBuf> {
         true => vec![PathBuf::new()],
         false => std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect(),
     };
-    let runs = |path: &Path| {
-        path.is_file() && rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok()
-    };
-    let found = folders.iter().map(|folder| folder.join(program)).find(|path| runs(path));
+    let found = folders.iter().map(|folder| folder.join(program)).find(|path| is_program(path));
     found.and_then(|path| std::path::absolute(path).ok()).ok_or_else(|| {
         Error::invalid(format!("--runner: there is no program `{program}`"))
             .with_help("install it, or give its path")

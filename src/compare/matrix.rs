@@ -6,6 +6,7 @@ use serde::ser::SerializeMap;
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::column::Column;
+use crate::sys::host::kernel_release;
 use crate::{Guarantee, Guarantees};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -189,11 +190,6 @@ impl Matrix {
     }
 }
 
-/// The release of the running kernel, on which every verdict depends.
-pub(super) fn kernel() -> String {
-    rustix::system::uname().release().to_string_lossy().into_owned()
-}
-
 #[derive(Serialize)]
 struct RowJson<'a> {
     name: &'a str,
@@ -219,7 +215,7 @@ impl Serialize for Matrix {
         let mut json = serializer.serialize_map(None)?;
         json.serialize_entry("schema", &1)?;
         json.serialize_entry("passed", &self.passed())?;
-        json.serialize_entry("kernel", &kernel())?;
+        json.serialize_entry("kernel", &kernel_release())?;
         json.serialize_entry("columns", &Vec::from_iter(self.columns.iter().map(Column::name)))?;
         match self.is_of_probes() {
             true => json.serialize_entry("scores", &self.by_column(self.scores()))?,

@@ -9,17 +9,17 @@ use std::{fs, io};
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use toml::{Table, Value};
 
 use super::matrix::Claim;
 use super::probes::Subject;
 use super::world::World;
 use crate::caller::Caller;
 use crate::credential::{self, spec};
+use crate::paths::without_dots;
 use crate::policy::hidden::HiddenPatterns;
-use crate::policy::keys::{KEYS, Shape};
+use crate::policy::keys::to_toml;
 use crate::policy::{Origin, Rule, each, last};
-use crate::{Error, Policy, Result};
+use crate::{Policy, Result};
 
 /// No variable satisfies these two presets, so each gets the least file that does.
 const KUBECONFIG: &str = "apiVersion: v1\nkind: Config\ncurrent-context: c\n\
@@ -39,11 +39,7 @@ pub(super) struct Places {
 impl Places {
     pub fn of(policy: &Policy) -> Result<Self> {
         let caller = Caller::current();
-        let named = policy.named_project();
-        let workdir = caller.expand_home(named).canonicalize();
-        let workdir = workdir.map_err(|cause| {
-            Error::io(format_args!("use {} as the project", named.display()), cause)
-        })?;
+        let workdir = policy.real_project(&caller)?;
         Ok(Self { workdir, home: caller.home().map(resolved), caller })
     }
 
@@ -93,15 +89,7 @@ impl Places {
 
 /// Without links where the path exists, and without `.` and `..` in any case.
 fn resolved(path: &Path) -> PathBuf {
-    path.canonicalize().unwrap_or_else(|_| {
-        path.components().fold(PathBuf::new(), |mut plain, part| {
-            match part {
-                Component::ParentDir => _ = plain.pop(),
-                _ => plain.push(part),
-            }
-            plain
-        })
-    })
+    path.canonicalize().unwrap_or_else(|_| without_dots(path))
 }
 
 pub(super) struct StandIn {
@@ -173,11 +161,7 @@ impl StandIn {
         let rules: Vec<_> =
             self.policy.rules().iter().map(|(rule, _)| rule).chain(further).collect();
         let files = rules.split_inclusive(|rule| matches!(rule, Rule::Unhide(_)));
-        files
-            .map(|rules| {
-                rules.iter().fold(Table::new(), |table, rule| with_rule(table, rule)).to_string()
-            })
-            .collect()
+        files.map(|rules| to_toml(rules.iter().copied())).collect()
     }
 
     /// Whether the user's policy itself allows a leak of `subject`.
@@ -271,23 +255,6 @@ fn invent_brokered(text: &str, world: &mut World) -> io::Result<Rule> {
     } else {
         format!("{}={}", spec.name, items.join(","))
     }))
-}
-
-fn with_rule(mut file: Table, rule: &Rule) -> Table {
-    let (key, text) = rule.spelling();
-    let value = match rule {
-        Rule::Project(None) => Value::Boolean(false),
-        Rule::Overlay(on) => Value::Boolean(*on),
-        _ => Value::String(text),
-    };
-    let shape = KEYS.iter().find(|known| known.name == key).map(|known| known.shape);
-    let is_list = matches!(shape, Some(Shape::List | Shape::Ports | Shape::Variables));
-    // The loader takes "permissions.deny" as one quoted key, too.
-    match file.get_mut(key) {
-        Some(Value::Array(list)) => list.push(value),
-        _ => _ = file.insert(key.into(), if is_list { Value::Array(vec![value]) } else { value }),
-    }
-    file
 }
 
 #[cfg(test)]

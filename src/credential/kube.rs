@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
-use std::path::{Component, Path, PathBuf};
+use std::path::PathBuf;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -14,6 +14,7 @@ use super::preset::origin_of;
 use super::source::read_granted_file;
 use super::spec::Source;
 use super::{Credentials, Request, Secret, login};
+use crate::paths::without_dots;
 use crate::{Error, Result, text};
 
 /// The list, the entry and the key of each setting that names a file.
@@ -65,7 +66,7 @@ impl<'a> Entry<'a> {
         self.0[key].as_str().filter(|text| !text.is_empty())
     }
 
-    /// A relative path starts beside the kubeconfig that holds it.
+    /// A relative path starts beside the kubeconfig that holds it. kubectl resolves `..` in its text.
     fn path(self, key: &str) -> Option<PathBuf> {
         Some(without_dots(&self.1.path.with_file_name("").join(self.text(key)?)))
     }
@@ -80,18 +81,6 @@ impl<'a> Entry<'a> {
         let data: String = data.split_whitespace().collect();
         Ok(Some(BASE64_STANDARD.decode(data).map_err(malformed)?.into()))
     }
-}
-
-/// kubectl resolves `..` in the text of a path, before any link is followed.
-fn without_dots(path: &Path) -> PathBuf {
-    let mut clean = PathBuf::new();
-    for component in path.components() {
-        match component {
-            Component::ParentDir => _ = clean.pop(),
-            other => clean.push(other),
-        }
-    }
-    clean
 }
 
 fn load(request: &Request) -> Result<Vec<Kubeconfig>> {

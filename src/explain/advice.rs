@@ -10,6 +10,7 @@ use super::observer::Observed;
 use crate::paths::{real_path, within};
 use crate::plan::{Access, Basis, Plan, Reason, SHARED_TEMP};
 use crate::policy::Rule;
+use crate::policy::keys::to_toml;
 use crate::supplies::Layout;
 use crate::text::{list_section, shell_word};
 use crate::{Denial, DenialKind, Mode, Network, Outcome};
@@ -106,26 +107,7 @@ fn policy_text(mut rules: Vec<Rule>) -> Option<String> {
             _ => false,
         })
     });
-    let mut table = toml::Table::new();
-    for rule in &rules {
-        let (key, text) = rule.spelling();
-        let value = if let Rule::Forward(port) = rule {
-            toml::Value::from(i64::from(*port))
-        } else {
-            text.into()
-        };
-        let first = if matches!(rule, Rule::Net(_)) {
-            value.clone()
-        } else {
-            toml::Value::Array(Vec::new())
-        };
-        if let Some(list) =
-            table.entry(key).or_insert(first).as_array_mut().filter(|list| !list.contains(&value))
-        {
-            list.push(value);
-        }
-    }
-    (!table.is_empty()).then(|| table.to_string())
+    (!rules.is_empty()).then(|| to_toml(&rules))
 }
 
 impl Adviser<'_> {

@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 
 pub(crate) use program::program_recipe;
 pub use table::Language;
-pub(crate) use toolchain::read_start;
+pub(crate) use toolchain::{is_program, read_start};
 
 use crate::Result;
 use crate::caller::Caller;

@@ -7,7 +7,7 @@ mod resolver;
 use std::ffi::OsStr;
 use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use rustix::fs::{CWD, FileType, Mode, OFlags, ResolveFlags};
 
@@ -28,6 +28,18 @@ pub(crate) fn folders_above(path: &Path) -> impl Iterator<Item = &Path> {
 
 pub(crate) fn from_bytes(bytes: &[u8]) -> &Path {
     OsStr::from_bytes(bytes).as_ref()
+}
+
+/// Resolves `.` and `..` in the text of a path, and follows no link.
+pub(crate) fn without_dots(path: &Path) -> PathBuf {
+    let mut plain = PathBuf::new();
+    for component in path.components() {
+        match component {
+            Component::ParentDir => _ = plain.pop(),
+            other => plain.push(other),
+        }
+    }
+    plain
 }
 
 /// The real path of an absolute one that need not exist, and what is there if anything.

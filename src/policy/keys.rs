@@ -1,8 +1,8 @@
-//! The keys of a policy file, and the JSON Schema that follows from them.
+//! The keys of a policy file, and what follows from them: a file's text, and its JSON Schema.
 
 use serde_json::{Map, Value, json};
 
-use super::{Guarantee, Mode, Network};
+use super::{Guarantee, Mode, Network, Rule};
 
 /// What a key accepts.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -63,6 +63,35 @@ pub(crate) const KEYS: &[Key] = &[
     key("retention", Shape::Amount, "The age at which stored data is purged, like 14d; or none"),
     key("store-quota", Shape::Amount, "The most that a project's store may hold, like 1G; or none"),
 ];
+
+/// Whether a later value of this key adds to the earlier ones, and does not replace them.
+pub(crate) fn adds_up(name: &str) -> bool {
+    let is_list = |key: &Key| matches!(key.shape, Shape::List | Shape::Ports | Shape::Variables);
+    KEYS.iter().any(|key| key.name == name && is_list(key))
+}
+
+/// A policy file with these rules.
+pub(crate) fn to_toml<'a>(rules: impl IntoIterator<Item = &'a Rule>) -> String {
+    let mut file = toml::Table::new();
+    for rule in rules {
+        let (key, text) = rule.spelling();
+        let value = match rule {
+            Rule::Project(None) => false.into(),
+            Rule::Overlay(on) => (*on).into(),
+            Rule::Forward(port) => i64::from(*port).into(),
+            _ => toml::Value::String(text),
+        };
+        // The loader takes "permissions.deny" as one quoted key, too.
+        match file.get_mut(key) {
+            Some(toml::Value::Array(list)) => {
+                list.retain(|earlier| *earlier != value);
+                list.push(value);
+            }
+            _ => _ = file.insert(key.into(), if adds_up(key) { vec![value].into() } else { value }),
+        }
+    }
+    file.to_string()
+}
 
 /// A JSON Schema for policy files.
 pub(crate) fn schema() -> Value {

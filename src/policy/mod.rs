@@ -17,7 +17,8 @@ use std::time::Duration;
 pub(crate) use rule::{MOST_PROCESSES, Origin, Rule};
 pub use vocabulary::{Guarantee, Mode, Network};
 
-use crate::Result;
+use crate::caller::Caller;
+use crate::{Error, Result};
 
 /// What a run may do.
 ///
@@ -229,6 +230,15 @@ impl Policy {
     /// The project as it was named, or else the current folder.
     pub(crate) fn named_project(&self) -> &Path {
         last!(self, Project).and_then(Option::as_deref).unwrap_or(Path::new("."))
+    }
+
+    pub(crate) fn real_project(&self, caller: &Caller) -> Result<PathBuf> {
+        let named = caller.expand_home(self.named_project());
+        // With the dot, a file is refused too.
+        let real = named.join(".").canonicalize();
+        real.map_err(|cause| {
+            Error::io(format_args!("use {} as the project", named.display()), cause)
+        })
     }
 
     pub(crate) fn asked_mode(&self) -> Mode {

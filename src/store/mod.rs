@@ -156,16 +156,12 @@ pub(crate) fn check_session_name(name: &str) -> Result<()> {
 
 /// The project whose store a command uses: the policy's, else the current folder. Canonical.
 pub(crate) fn project_of(policy: &Policy, caller: &Caller) -> Result<PathBuf> {
-    let named = caller.expand_home(policy.named_project());
-    let failed = |cause| Error::io(format_args!("use {} as the project", named.display()), cause);
-    match named.canonicalize() {
-        Ok(real) if real.is_dir() => Ok(real),
-        Ok(_) => Err(failed(std::io::ErrorKind::NotADirectory.into())),
+    policy.real_project(caller).or_else(|error| {
         // A store outlives its project's folder, and must still be there to read and to purge.
-        Err(cause) => std::path::absolute(&named)
+        std::path::absolute(caller.expand_home(policy.named_project()))
             .map(|gone| gone.components().collect::<PathBuf>())
             .ok()
             .filter(|gone| Folder::of(caller, gone).is_ok_and(|folder| folder.0.exists()))
-            .ok_or_else(|| failed(cause)),
-    }
+            .ok_or(error)
+    })
 }

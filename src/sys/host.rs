@@ -25,10 +25,13 @@ pub(crate) struct Host {
     pub has_own_pid_max: bool,
 }
 
+pub(crate) fn kernel_release() -> String {
+    rustix::system::uname().release().to_string_lossy().into_owned()
+}
+
 impl Host {
     pub fn probe() -> Self {
-        let name = rustix::system::uname();
-        let release = name.release().to_string_lossy();
+        let release = kernel_release();
         let mut numbers = release.split(|c: char| !c.is_ascii_digit()).map(str::parse);
         let mut next = || numbers.next().and_then(Result::ok).unwrap_or(0);
         let kernel = (next(), next());

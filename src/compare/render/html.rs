@@ -1,7 +1,7 @@
 //! One page that needs nothing else, with the evidence behind every cell. It runs no script.
 
 use super::{Cell, Claim, Column, Label, Line, Matrix, Row, Tone, escaped};
-use crate::compare::matrix::kernel;
+use crate::sys::host::kernel_release;
 
 const STYLE: &str = include_str!("page.css");
 
@@ -10,7 +10,7 @@ pub(crate) fn html(matrix: &Matrix) -> String {
         true => ("good", "No unexpected leak"),
         false => ("bad", "Failed"),
     };
-    let (version, kernel) = (env!("CARGO_PKG_VERSION"), plain(&kernel()));
+    let (version, kernel) = (env!("CARGO_PKG_VERSION"), plain(&kernel_release()));
     let about = match matrix.is_of_probes() {
         true => "Each probe ran in every column, and once with no sandbox as its control.",
         false => {

@@ -1,11 +1,12 @@
 //! Markdown for a CI job's summary.
 
 use super::{Label, Line, Matrix, Tone, escaped};
-use crate::compare::matrix::kernel;
+use crate::sys::host::kernel_release;
 
 pub(crate) fn markdown(matrix: &Matrix) -> String {
     let outcome = if matrix.passed() { "passed" } else { "failed" };
-    let mut blocks = vec![format!("### fumehood compare: {outcome} on Linux {}", plain(&kernel()))];
+    let mut blocks =
+        vec![format!("### fumehood compare: {outcome} on Linux {}", plain(&kernel_release()))];
     blocks.push(table(matrix, matrix.summary().into_iter().chain(matrix.totals())));
     let findings: Vec<_> =
         matrix.findings().iter().map(|finding| format!("- {}", label(finding))).collect();

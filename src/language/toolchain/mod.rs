@@ -15,14 +15,13 @@ mod shims;
 use std::ffi::OsString;
 use std::path::{Component, Path, PathBuf};
 
-pub(crate) use files::read_start;
+pub(crate) use files::{is_program, read_start};
 pub(super) use files::{newest_version, read_text};
 
 use super::Surroundings;
 use crate::Error;
 use crate::supplies::Supplies;
 use crate::text::shell_word;
-use files::is_program;
 use grants::Grants;
 use lookup::out_of_reach;
 use places::section;
