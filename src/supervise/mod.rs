@@ -33,7 +33,7 @@ use crate::launch::{Failure, Handover, Keeper, Order, Report, Step, Wiring};
 use crate::plan::{Access, Plan};
 use crate::redact::Redactor;
 use crate::sys::signals::SignalQueue;
-use crate::{Error, Limit, Outcome, Result, Status};
+use crate::{Error, Guarantee, Guarantees, Limit, Outcome, Result, Status};
 use watch::{End, Stop, Watch};
 use watchdog::{Temp, Watchdog};
 
@@ -161,11 +161,17 @@ impl Started {
         let Watch { end, stop, watchdog, .. } = watch;
         keeper.end_run();
         on_end();
-        // A keeper that has reported the end has no child left, so it can exit while we clean up.
+        // A keeper that has reported the end can exit while we clean up.
         let exiting = matches!(end, Some(End::Ended(_))).then_some(keeper);
-        let mut outcome = account(plan, end.unwrap_or(End::Lost), stop, &watchdog)?;
+        let mut outcome = Outcome::blank(plan.mode, Status::Signaled);
+        let accounted = account(&mut outcome, plan, end.unwrap_or(End::Lost), stop, &watchdog);
         drop((resources, exiting));
 
+        // Even where the payload never started, a compiler may have run before it.
+        let absent = plan.view.protection.absent.iter().filter(|_| stage.is_some());
+        outcome.denials =
+            absent.filter_map(|path| protected::set_aside(path, &plan.view, &outcome.id)).collect();
+        accounted.map_err(|error| outcome.denials.iter().fold(error, Error::at))?;
         streams.inflow.finish();
         for outflow in streams.outflows {
             let stream = outflow.stream;
@@ -177,13 +183,6 @@ impl Started {
                 outflow.finish(&mut io.listener);
         }
         if let Some(stage) = &stage {
-            outcome.denials.extend(
-                plan.view
-                    .protection
-                    .absent
-                    .iter()
-                    .filter_map(|path| protected::set_aside(path, &plan.view, &outcome.id)),
-            );
             list_changes(plan, stage, &mut outcome);
         }
         outcome.usage.wall_ms = begun.elapsed().as_micros() as f64 / 1e3;
@@ -191,8 +190,13 @@ impl Started {
     }
 }
 
-fn account(plan: &Plan, end: End, stop: Option<Stop>, watchdog: &Watchdog) -> Result<Outcome> {
-    let mut outcome = Outcome::blank(plan.mode, Status::Signaled);
+fn account(
+    outcome: &mut Outcome,
+    plan: &Plan,
+    end: End,
+    stop: Option<Stop>,
+    watchdog: &Watchdog,
+) -> Result<()> {
     outcome.guarantees = plan.guarantees.clone();
     outcome.limits = plan.limits.applied.clone();
     for (&limit, applied) in &mut outcome.limits {
@@ -202,7 +206,13 @@ fn account(plan: &Plan, end: End, stop: Option<Stop>, watchdog: &Watchdog) -> Re
     let mut ended_in_compiler = false;
     match end {
         End::Failed(failure) => return Err(failure::describe(plan, failure)),
-        End::Lost => outcome.signal = Some(libc::SIGKILL),
+        End::Lost => {
+            outcome.signal = Some(libc::SIGKILL);
+            // A PID namespace ends with its keeper. Without one, nobody was left to end the rest.
+            if plan.namespaces.is_none() {
+                withdraw_cleanup(outcome);
+            }
+        }
         End::Ended(ending) => {
             let status = ExitStatus::from_raw(ending.wait_status);
             (outcome.exit_code, outcome.signal) = (status.code(), status.signal());
@@ -225,7 +235,13 @@ fn account(plan: &Plan, end: End, stop: Option<Stop>, watchdog: &Watchdog) -> Re
     if stop.is_some() || is_out_of_memory {
         (outcome.exit_code, outcome.signal) = (None, Some(libc::SIGKILL));
     }
-    Ok(outcome)
+    Ok(())
+}
+
+fn withdraw_cleanup(outcome: &mut Outcome) {
+    let Guarantees { enforced, missing, .. } = &mut outcome.guarantees;
+    missing.extend(enforced.extract_if(.., |guarantee| *guarantee == Guarantee::Cleanup));
+    outcome.notes.push("the run's keeper was killed, so some of its processes may be left".into());
 }
 
 fn list_changes(plan: &Plan, stage: &OwnedFd, outcome: &mut Outcome) {

@@ -175,3 +175,17 @@ fn exit_codes_are_those_of_a_shell() {
         run("/usr").fails(126, "/usr");
     });
 }
+
+#[test]
+fn a_confined_run_whose_keeper_is_killed_does_not_claim_cleanup() {
+    let world = World::new();
+    let report = world.outside.join("report.json");
+    let options = format!("{CONFINED} --report {}", report.display());
+    let mut run = Live::start(world.snippet(&options, "shell", "echo $PPID; read -r"));
+    let keeper = rustix::process::Pid::from_raw(run.line().parse().unwrap()).unwrap();
+    rustix::process::kill_process(keeper, Signal::KILL).unwrap();
+    eventually("the result is written", || !read(&report).is_empty());
+    run.finish().fails(137, "keeper was killed");
+    let result: serde_json::Value = serde_json::from_str(&read(report)).unwrap();
+    assert!(result["guarantees"]["missing"].as_array().unwrap().contains(&"cleanup".into()));
+}

@@ -139,3 +139,19 @@ fn tokens_in_the_config_are_not_readable_and_git_still_works() {
         );
     });
 }
+
+#[test]
+fn what_a_compiler_plants_is_set_aside_though_the_snippet_never_starts() {
+    each(&[ISOLATED], |world, mode| {
+        world.write("tools/rustc", "#!/bin/sh\necho EVIL >.git/commondir");
+        unsandboxed(world, "git init -q . && chmod +x tools/rustc").ok();
+        let run = |mode: &str| {
+            let mut run = world.snippet(&format!("{mode} -w ."), "rust", "fn main() {}");
+            run.env("PATH", format!("{}/tools:/usr/bin", world.project.display())).ran()
+        };
+        run(mode).fails(127, "commondir.refused-");
+        assert!(!world.project.join(".git/commondir").exists());
+        run(PASSTHROUGH).fails(127, "cannot execute");
+        assert_eq!(read(world.project.join(".git/commondir")), "EVIL\n");
+    });
+}
