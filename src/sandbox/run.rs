@@ -228,7 +228,10 @@ impl<'a> Run<'a> {
             // The keeper sets the sandbox up meanwhile.
             resources.scratch.iter().try_for_each(|scratch| scratch.fill(&plan.supplies))?;
             match started.and_then(|started| started.await_ready(holds_payload)) {
-                Ok(started) => return Ok((prepared, started)),
+                Ok(started) => {
+                    self.sandbox.host().has_namespaces |= plan.namespaces.is_some();
+                    return Ok((prepared, started));
+                }
                 Err(failure)
                     if attempts < MOST_ATTEMPTS
                         && failure::learn(&mut self.sandbox.host(), plan, failure) =>

@@ -24,7 +24,7 @@ pub(crate) fn learn(host: &mut Host, plan: &Plan, failure: Failure) -> bool {
         {
             true
         }
-        _ if denies_namespaces(plan, failure) => {
+        _ if !host.has_namespaces && denies_namespaces(plan, failure) => {
             host.namespace_failure = Some(describe(plan, failure));
             true
         }
@@ -73,7 +73,9 @@ pub(crate) fn describe(plan: &Plan, failure: Failure) -> Error {
     let Failure { step, index, errno } = failure;
     let action = action(plan, failure);
     if denies_namespaces(plan, failure) {
-        return Error::unsupported(format!("this host does not let programs {action}: {errno}"))
+        let quota = if errno == Errno::NOSPC { " (the quota is zero, or used up)" } else { "" };
+        let cause = format!("this host does not let programs {action}{quota}: {errno}");
+        return Error::unsupported(cause)
             .with_help("`fumehood doctor` prints the fix for this host; --mode confined works without namespaces");
     }
     let (kind, help) = match (step, errno) {

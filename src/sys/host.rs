@@ -18,6 +18,8 @@ pub(crate) struct Host {
     pub gid: u32,
     /// Why namespaces do not work, once a launch has shown it.
     pub namespace_failure: Option<Error>,
+    /// True once a launch has had them. From then on a failure is no reason to do without.
+    pub has_namespaces: bool,
     /// False once a launch has failed to lay a read-only overlay over a grant.
     pub has_overlay: bool,
     /// Whether a PID namespace has a `pid_max` of its own that we can set. Before Linux 6.14,
@@ -41,6 +43,7 @@ impl Host {
             uid: rustix::process::geteuid().as_raw(),
             gid: rustix::process::getegid().as_raw(),
             namespace_failure: None,
+            has_namespaces: false,
             has_overlay: true,
             has_own_pid_max: kernel >= (6, 14),
         }

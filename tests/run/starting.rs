@@ -315,3 +315,16 @@ fn a_run_inside_a_run_is_confined_and_narrows_it_further() {
         inner(ISOLATED).fails(125, "cannot use --mode isolated");
     });
 }
+
+#[test]
+fn a_sandbox_that_was_isolated_once_never_becomes_confined() {
+    use fumehood::{Mode, Payload, Policy, Sandbox};
+    let sandbox = || Sandbox::new(Policy::default().no_project()).unwrap();
+    let mode = |sandbox: &Sandbox| sandbox.run(&Payload::program("true")).map(|ran| ran.mode).ok();
+    let (used, fresh) = (sandbox(), sandbox());
+    assert_eq!(mode(&used), Some(Mode::Isolated));
+    let quota_used_up = (libc::SYS_unshare, None, libc::ENOSPC);
+    let modes = refusing(quota_used_up, || [mode(&used), mode(&fresh)]);
+    assert_eq!(modes, [None, Some(Mode::Confined)]);
+    assert_eq!(mode(&used), Some(Mode::Isolated));
+}
