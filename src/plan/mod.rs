@@ -35,6 +35,7 @@ pub(crate) use view::View;
 
 use crate::caller::Caller;
 use crate::language::{Recipe, Step};
+use crate::paths::real_path;
 use crate::supplies::{Layout, Supplies};
 use crate::sys::confine::Instruction;
 use crate::sys::host::Host;
@@ -261,7 +262,15 @@ pub(crate) fn policy_view(basis: &Basis) -> Result<View> {
 /// The folder that holds this user's runs, in the modes that have no tmpfs.
 pub(crate) fn scratch_base(caller: &Caller) -> PathBuf {
     let temp = caller.path_var("TMPDIR").unwrap_or(Path::new("/tmp"));
-    temp.join(format!("fumehood-{}", rustix::process::geteuid().as_raw()))
+    real_path(temp).0.join(format!("fumehood-{}", rustix::process::geteuid().as_raw()))
+}
+
+/// The stand-ins for [`scratch_base`] that runs made while somebody else had taken that name.
+pub(crate) fn spare_scratch_bases(usual: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let start = [usual.as_os_str().as_bytes(), b"-"].concat();
+    let entries = usual.parent().and_then(|temp| temp.read_dir().ok()).into_iter().flatten();
+    let paths = entries.flatten().map(|entry| entry.path());
+    paths.filter(move |path| path.as_os_str().as_bytes().starts_with(&start))
 }
 
 /// The mode of a supplied file.

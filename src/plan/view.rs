@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::FileType;
 
-use super::Basis;
 use super::git::{self, Protection};
 use super::grants::{Access, Grant, Grants, Source};
 use super::root::SHARED_TEMP;
 use super::scan::{Findings, Hidden, Reason, Scan};
+use super::{Basis, scratch_base, spare_scratch_bases};
 use crate::caller::Caller;
 use crate::paths::{real_path, within};
 use crate::{Error, Result};
@@ -84,8 +84,14 @@ impl View {
 
 /// The folders of fumehood itself: the stores, and the private folders of other runs.
 fn own_data(caller: &Caller, grants: &Grants) -> Result<Vec<Hidden>> {
-    let (path, kind) = real_path(&super::scratch_base(caller));
-    let mut hidden = vec![Hidden { path, kind, reason: Reason::OtherRuns }];
+    let usual = scratch_base(caller);
+    let spares = grants.around(&usual).into_iter().flat_map(|_| spare_scratch_bases(&usual));
+    let hide = |path: PathBuf| {
+        // Whatever else has such a name is somebody else's, and a link must not be followed.
+        let is_folder = path.symlink_metadata().is_ok_and(|stat| stat.is_dir());
+        Hidden { path, kind: is_folder.then_some(FileType::Directory), reason: Reason::OtherRuns }
+    };
+    let mut hidden: Vec<_> = spares.chain([usual.clone()]).map(hide).collect();
     for (index, (path, mut kind)) in caller.data_dirs().map(|dir| real_path(&dir)).enumerate() {
         if let Some(grant) = grants.list.iter().find(|grant| within(&grant.path, &path)) {
             return Err(Error::invalid(format!("cannot grant {}: no run may see fumehood's store", grant.path.display()))

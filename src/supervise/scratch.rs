@@ -7,14 +7,13 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{AtFlags, CWD, Mode};
+use rustix::fs::{CWD, Mode};
 use rustix::io::Errno;
 
 use super::tree;
 use crate::caller::Caller;
 use crate::outcome::new_id;
-use crate::paths::real_path;
-use crate::plan::{file_mode, scratch_base};
+use crate::plan::{file_mode, scratch_base, spare_scratch_bases};
 use crate::supplies::{Layout, Supplies};
 use crate::{Error, ErrorKind, Result};
 
@@ -33,14 +32,16 @@ impl Scratch {
     /// Only a snippet gets a folder for code, since each folder takes time to make and to remove.
     pub fn create(caller: &Caller, has_code: bool) -> Result<Self> {
         let usual = scratch_base(caller);
-        let temp = real_path(usual.parent().unwrap_or(&usual)).0;
-        let mut base_path = temp.join(usual.file_name().unwrap_or_default());
+        let mut base_path = usual.clone();
         let mut failure = Errno::AGAIN;
         for _ in 0..ATTEMPTS {
             match Self::create_in(&base_path, has_code) {
                 Ok(scratch) => return Ok(scratch),
                 // Somebody else has taken the usual name.
-                Err(Errno::EXIST) => base_path = temp.join(format!("fumehood-{}", new_id())),
+                Err(Errno::EXIST) => {
+                    base_path = usual.clone();
+                    base_path.as_mut_os_string().push(format!("-{}", new_id()));
+                }
                 // Another run has just removed the empty base, or reclaimed our folder.
                 Err(errno @ (Errno::NOENT | Errno::AGAIN)) => failure = errno,
                 Err(errno) => {
@@ -50,6 +51,7 @@ impl Scratch {
                 }
             }
         }
+        let temp = usual.parent().unwrap_or(&usual);
         Err(Error::io(format_args!("make a folder in {}", temp.display()), failure)
             .with_kind(ErrorKind::Setup)
             .with_help(
@@ -59,7 +61,9 @@ impl Scratch {
 
     fn create_in(base_path: &Path, has_code: bool) -> rustix::io::Result<Self> {
         let base = match rustix::fs::mkdir(base_path, Mode::RWXU) {
-            Ok(()) => tree::open_folder(CWD, base_path).and_then(ours)?,
+            // On some file systems a folder is not its maker's own, and no other name would help.
+            Ok(()) => open_base(base_path)
+                .map_err(|errno| if errno == Errno::EXIST { Errno::ACCESS } else { errno })?,
             Err(Errno::EXIST) => open_base(base_path)?,
             Err(errno) => return Err(errno),
         };
@@ -123,11 +127,8 @@ impl Drop for Scratch {
 
 /// `EEXIST` means that it is not a folder of ours.
 fn open_base(path: &Path) -> rustix::io::Result<OwnedFd> {
-    let base = tree::open_folder(CWD, path);
-    base.map_err(|errno| if errno == Errno::NOENT { errno } else { Errno::EXIST }).and_then(ours)
-}
-
-fn ours(base: OwnedFd) -> rustix::io::Result<OwnedFd> {
+    let base = tree::open_folder(CWD, path)
+        .map_err(|errno| if errno == Errno::NOENT { errno } else { Errno::EXIST })?;
     let stat = rustix::fs::fstat(&base)?;
     let is_ours = stat.st_uid == rustix::process::geteuid().as_raw() && stat.st_mode & 0o022 == 0;
     if is_ours { Ok(base) } else { Err(Errno::EXIST) }
@@ -135,13 +136,20 @@ fn ours(base: OwnedFd) -> rustix::io::Result<OwnedFd> {
 
 /// Removes the folders of runs whose supervisor was killed.
 pub(crate) fn reclaim_scratch(caller: &Caller) {
-    let path = scratch_base(caller);
-    let Ok(base) = open_base(&path) else { return };
+    let usual = scratch_base(caller);
+    if reclaim_in(&usual) == Err(Errno::EXIST) {
+        spare_scratch_bases(&usual).for_each(|spare| _ = reclaim_in(&spare));
+    }
+}
+
+fn reclaim_in(path: &Path) -> rustix::io::Result<()> {
+    let base = open_base(path)?;
     for name in tree::names(&base).into_iter().flatten() {
         let folder = tree::force_open(base.as_fd(), &name);
         if folder.as_ref().is_ok_and(tree::claim) {
             let _ = tree::remove(base.as_fd(), &name);
         }
     }
-    let _ = rustix::fs::unlinkat(CWD, &path, AtFlags::REMOVEDIR);
+    let _ = rustix::fs::rmdir(path);
+    Ok(())
 }

@@ -189,3 +189,22 @@ fn a_confined_run_whose_keeper_is_killed_does_not_claim_cleanup() {
     let result: serde_json::Value = serde_json::from_str(&read(report)).unwrap();
     assert!(result["guarantees"]["missing"].as_array().unwrap().contains(&"cleanup".into()));
 }
+
+#[test]
+fn private_folders_are_hidden_and_reclaimed_where_their_usual_name_is_taken() {
+    each(&REAL_MODES, |world, mode| {
+        let uid = unsandboxed(world, "id -u").ok().trim().to_owned();
+        world.write(world.tmp.join(format!("fumehood-{uid}")), "");
+        let script = format!("echo {CANARY} >~/notes; echo ready; read -r");
+        let mut other = Live::start(world.snippet(CONFINED, "shell", &script));
+        assert_eq!(other.line(), "ready");
+        let read_all = format!("cat {}/*/*/home/notes", world.tmp.display());
+        leaks_only_outside(world, &format!("{mode} -r {}", world.tmp.display()), &read_all);
+        other.signal(Signal::KILL);
+        other.finish();
+        eventually("the folder is reclaimed", || {
+            world.sh(mode, "true").ok();
+            listing(&world.tmp).len() == 1
+        });
+    });
+}
