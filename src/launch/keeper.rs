@@ -135,8 +135,13 @@ fn keep(
     let deaths = SignalQueue::new(Mask::of([libc::SIGCHLD])).during(Step::Descriptors)?;
     let mut ending = Ending { wait_status: 0, command: 0, cpu_micros: 0, max_rss_bytes: 0 };
     for index in 0..plan.commands.len() {
-        let spawn = || payload::spawn(plan, index, wiring, channel);
-        let pid = oom_score.lend(spawn).during(Step::Limits)??;
+        oom_score.step_forward().during(Step::Limits)?;
+        let pid = payload::spawn(plan, index, wiring, channel)?;
+        // PID 1 stays: its death ends the run, and having shared its memory with the root's builder,
+        // it could pass a new score on to a payload that is still in its exec.
+        if plan.namespaces.is_none() {
+            oom_score.step_back();
+        }
         let mut brood = Brood { payload: pid, payload_status: None, deaths: &deaths };
         let hung_up = !brood.await_payload(channel);
         brood.end_all();

@@ -24,13 +24,12 @@ impl OomScore {
         }
     }
 
-    /// Holds first place while `spawn` runs, and then steps back.
-    pub fn lend<T>(&self, spawn: impl FnOnce() -> T) -> Result<T> {
-        let Some(file) = &self.0 else { return Ok(spawn()) };
-        rustix::io::write(file, FIRST)?;
-        let spawned = spawn();
-        let _ = rustix::io::write(file, b"0");
-        Ok(spawned)
+    pub fn step_forward(&self) -> Result<()> {
+        self.0.iter().try_for_each(|file| rustix::io::write(file, FIRST).map(drop))
+    }
+
+    pub fn step_back(&self) {
+        self.0.iter().for_each(|file| _ = rustix::io::write(file, b"0"));
     }
 }
 

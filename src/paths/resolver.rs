@@ -23,7 +23,7 @@ pub(crate) enum Step<'a> {
     Link { link: &'a Path, rest: &'a Path },
 }
 
-/// It asks the kernel about each path once, and keeps the answer.
+/// It remembers what kind of file each path is. Links are read anew each time.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Resolver {
     /// The links that it has followed, with their targets.
@@ -89,7 +89,8 @@ impl Resolver {
                 let rest = way.get(done..).unwrap_or_default();
                 let rest = &rest[rest.iter().take_while(|byte| is_slash(byte)).count()..];
                 visit(Step::Link { link: real, rest: from_bytes(rest) });
-                let target = self.target_of(real)?;
+                let target = real.read_link()?;
+                self.links.insert(real.clone(), target.clone());
                 if target.has_root() {
                     real.push("/")
                 } else {
@@ -109,14 +110,6 @@ impl Resolver {
         let kind = FileType::from_raw_mode(rustix::fs::lstat(real)?.st_mode);
         self.learn(real.to_owned(), kind);
         Ok(kind)
-    }
-
-    fn target_of(&mut self, link: &Path) -> io::Result<&Path> {
-        use std::collections::btree_map::Entry;
-        Ok(match self.links.entry(link.to_owned()) {
-            Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(new) => new.insert(link.read_link()?),
-        })
     }
 }
 

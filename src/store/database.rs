@@ -84,7 +84,7 @@ impl Database {
     pub fn bound_log(&mut self, folder: &Folder) {
         let is_too_large = || folder.log_bytes() > LARGEST_LOG;
         if is_too_large()
-            && let Ok(Some(_upkeep)) = folder.lock_upkeep(PATIENCE)
+            && let Ok(Some(_turn)) = folder.lock_log(PATIENCE)
             && is_too_large()
         {
             let _ = self.empty_log(Duration::ZERO);

@@ -40,8 +40,12 @@ impl Folder {
         self.0.join(DATABASE)
     }
 
+    fn log(&self) -> PathBuf {
+        self.0.join(format!("{DATABASE}-wal"))
+    }
+
     pub fn log_bytes(&self) -> u64 {
-        fs::metadata(self.0.join(format!("{DATABASE}-wal"))).map_or(0, |log| log.len())
+        fs::metadata(self.log()).map_or(0, |log| log.len())
     }
 
     /// Joins the users of the store, if there is one.
@@ -98,13 +102,22 @@ impl Folder {
         Ok(is_current.then_some(Tenancy(folder)))
     }
 
-    /// The sole right to migrate, purge or empty the log, which lasts as long as the file stays
-    /// open. `None` if another process keeps it for longer than `patience`.
+    /// The sole right to migrate or purge, which lasts as long as the file stays open. `None` if
+    /// another process keeps it for longer than `patience`.
     pub fn lock_upkeep(&self, patience: Duration) -> Result<Option<File>> {
-        let failed = |cause| self.failure("lock", cause);
         let mut options = File::options();
         options.append(true).create(true).mode(0o600).custom_flags(libc::O_NOFOLLOW);
-        let (lock, start) = (options.open(self.0.join("lock")).map_err(failed)?, Instant::now());
+        self.lock(options.open(self.0.join("lock")), patience)
+    }
+
+    /// Likewise, the turn to empty the log. SQLite keeps no lock on that file for us to disturb.
+    pub fn lock_log(&self, patience: Duration) -> Result<Option<File>> {
+        self.lock(File::open(self.log()), patience)
+    }
+
+    fn lock(&self, opened: io::Result<File>, patience: Duration) -> Result<Option<File>> {
+        let failed = |cause| self.failure("lock", cause);
+        let (lock, start) = (opened.map_err(failed)?, Instant::now());
         loop {
             match lock.try_lock() {
                 Ok(()) => return Ok(Some(lock)),
