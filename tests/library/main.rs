@@ -125,15 +125,14 @@ fn errors_have_a_kind() {
 
 #[test]
 fn a_link_put_in_a_grants_place_later_is_not_followed() {
-    for mode in [Mode::Isolated, Mode::Confined] {
+    let modes = [Mode::Isolated, Mode::Confined];
+    for (mode, swapped) in modes.into_iter().flat_map(|mode| [(mode, "a/data"), (mode, "a")]) {
         let world = World::new();
-        let (data, secret) = (
-            world.mkdir(world.home.join("data")),
-            world.write(world.outside.join("secret"), "canary"),
-        );
+        let data = world.mkdir(world.home.join("a/data"));
+        let secret = world.write(world.outside.join("a/data/secret"), "canary");
         let sandbox = Sandbox::new(Policy::default().mode(mode).no_project().read(&data)).unwrap();
-        std::fs::remove_dir(&data).unwrap();
-        std::os::unix::fs::symlink(&world.outside, &data).unwrap();
+        std::fs::remove_dir_all(world.home.join(swapped)).unwrap();
+        std::os::unix::fs::symlink(world.outside.join(swapped), world.home.join(swapped)).unwrap();
         let ran = sandbox.run(&Payload::program("cat").args([data.join("secret"), secret]));
         assert!(ran.is_err() || ran.is_ok_and(|outcome| outcome.stdout.bytes.is_empty()));
         assert_eq!(std::fs::read(data.join("secret")).unwrap(), b"canary");

@@ -1,6 +1,6 @@
 //! Git: what works, what is protected, and which tokens stay out.
 
-use crate::common::World;
+use crate::common::{Finish, World};
 use crate::support::*;
 
 fn repository(world: &World) {

@@ -270,3 +270,36 @@ fn a_variable_for_the_payload_affects_only_the_payload() {
         assert_eq!(ran.ok(), "/usr/bin/true\n");
     });
 }
+
+#[test]
+fn isolated_masks_the_keys_in_proc_and_shows_no_keeper() {
+    each(&[ISOLATED], |world, mode| {
+        // Only the kind of file is asked for; nothing is read.
+        let script = "stat -c %F /proc/keys; test -e /proc/$PPID/cmdline && echo parent; true";
+        assert_eq!(unsandboxed(world, script).ok(), "regular empty file\nparent\n");
+        assert_eq!(world.sh(mode, script).ok(), "character special file\n");
+    });
+}
+
+/// The files of a process that cannot be dumped belong to root.
+#[test]
+fn the_keepers_memory_is_closed_by_a_second_lock() {
+    let ran = World::ordinary().sh(CONFINED, "stat -c %u /proc/$PPID/mem /proc/$$/mem; id -u");
+    let [keeper, payload, user] = ran.ok().lines().collect::<Vec<_>>()[..] else {
+        panic!("{ran:?}")
+    };
+    assert!(keeper == "0" && payload == user && user != "0", "{ran:?}");
+}
+
+#[test]
+fn a_fifo_in_a_read_only_grant_cannot_be_written() {
+    for world in [World::each_user(), World::each_user_under("/tmp")].into_iter().flatten() {
+        unsandboxed(&world, "mkfifo fifo").ok();
+        // With both ends open, a writer does not wait.
+        let fifo = world.project.join("fifo");
+        let _reader = std::fs::File::options().read(true).write(true).open(fifo).unwrap();
+        for mode in REAL_MODES {
+            refused_only_inside(&world, mode, "os.write(os.open('fifo', os.O_WRONLY), b'x')");
+        }
+    }
+}
