@@ -14,7 +14,7 @@ use crate::Output;
 use crate::redact::Redacting;
 
 const CHUNK: usize = 64 << 10;
-/// A stream that has carried this much gets a pipe of this size.
+/// A stream that has carried this much gets pipes of this size.
 const LARGE_PIPE: u64 = 1 << 20;
 
 pub(super) struct Outflow {
@@ -142,12 +142,9 @@ impl Outflow {
     }
 
     fn count(&mut self, length: u64, allowance: &mut u64) {
-        if self.total < LARGE_PIPE
-            && self.total + length >= LARGE_PIPE
-            && let Some(source) = &self.source
-        {
-            // Only speed depends on it.
-            let _ = rustix::pipe::fcntl_setpipe_size(source, LARGE_PIPE as usize);
+        if self.total < LARGE_PIPE && self.total + length >= LARGE_PIPE {
+            let sink = self.sink.as_ref().map(|sink| sink.fd);
+            self.source.iter().map(AsFd::as_fd).chain(sink).for_each(enlarge);
         }
         self.total += length;
         *allowance -= length;
@@ -188,6 +185,13 @@ impl Outflow {
             deliver(self.stream, &clean, &mut capture, listener);
         }
         capture.finish(self.total, truncated)
+    }
+}
+
+/// Only speed depends on it, so it may fail, as on what is no pipe.
+fn enlarge(pipe: BorrowedFd) {
+    if rustix::pipe::fcntl_getpipe_size(pipe).is_ok_and(|size| size < LARGE_PIPE as usize) {
+        let _ = rustix::pipe::fcntl_setpipe_size(pipe, LARGE_PIPE as usize);
     }
 }
 
