@@ -1,6 +1,8 @@
-//! Carries one output stream of the payload to the caller, without ever blocking the supervisor.
+//! Carries one output stream of the payload to the caller, without ever waiting for either side.
 
+use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::time::Duration;
 
 use rustix::event::PollFlags;
 use rustix::fs::FileType;
@@ -16,6 +18,10 @@ use crate::redact::Redacting;
 const CHUNK: usize = 64 << 10;
 /// A stream that has carried this much gets pipes of this size.
 const LARGE_PIPE: u64 = 1 << 20;
+/// Being woken for each write of a fast writer halves its rate, so its pipe gets this long to fill.
+const BREATHER: Duration = Duration::from_micros(100);
+/// Less is a message that somebody may wait for, and more needs no breather.
+const BULK: Range<u64> = 4096..LARGE_PIPE / 4;
 
 pub(super) struct Outflow {
     pub stream: Stream,
@@ -101,7 +107,13 @@ impl Outflow {
             None => self.read(*allowance, listener),
         };
         match moved {
-            Ok(length @ 1..) => self.count(length as u64, allowance),
+            Ok(length @ 1..) => {
+                let is_bulk = self.total >= LARGE_PIPE && BULK.contains(&(length as u64));
+                self.count(length as u64, allowance);
+                if is_bulk && splices_to.is_some() && !self.has_unread() {
+                    std::thread::sleep(BREATHER);
+                }
+            }
             Err(Errno::INTR) => {}
             Err(Errno::AGAIN) if self.has_unread() => self.sink_is_full = splices_to.is_some(),
             Err(Errno::AGAIN) if self.left_to_drain.is_none() => {}
