@@ -1,8 +1,9 @@
 //! What stands inside `Read(...)`.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use crate::caller::Caller;
+use crate::paths::{real_path, without_dots};
 use crate::policy::hidden::HiddenPatterns;
 use crate::{Error, Policy, Result};
 
@@ -49,7 +50,7 @@ fn hide_glob(pattern: &str, project: &Path, caller: &Caller) -> Result<String> {
             }
             None => (project, pattern),
         };
-    let glob = normalized(&Path::new(&escaped(base)).join(rest.trim_start_matches('/')));
+    let glob = without_dots(&Path::new(&escaped(base)).join(rest.trim_start_matches('/')));
     Ok(match glob.to_string_lossy().as_ref() {
         "/" => "/**".to_owned(),
         glob if pattern.ends_with('/') => format!("{glob}/"),
@@ -71,30 +72,13 @@ fn escaped(path: &Path) -> String {
     globset::escape(&path.to_string_lossy()).replace('\\', r"\\").replace('\u{FFFD}', "*")
 }
 
-/// Applies `.` and `..` without looking at the disk.
-fn normalized(path: &Path) -> PathBuf {
-    let mut normal = PathBuf::new();
-    for component in path.components() {
-        match component {
-            Component::ParentDir => _ = normal.pop(),
-            other => normal.push(other),
-        }
-    }
-    normal
-}
-
 /// The path as it was written, and with its links followed as far as they exist.
 pub(super) fn spellings(path: &Path, project: &Path) -> [PathBuf; 2] {
     const MOST_LINKS: usize = 40;
     let path = project.join(path);
-    let real = |path: &Path| {
-        let resolved = path.ancestors().find_map(|start| {
-            Some(start.canonicalize().ok()?.join(path.strip_prefix(start).ok()?))
-        });
-        normalized(resolved.as_deref().unwrap_or(path))
-    };
+    let real = |path: &Path| without_dots(&real_path(path).0);
     // A link that dangles still says which file is meant.
     let follow = |link: &PathBuf| Some(real(&link.parent()?.join(link.read_link().ok()?)));
     let target = std::iter::successors(Some(real(&path)), follow).take(MOST_LINKS).last();
-    [normalized(&path), target.unwrap_or(path)]
+    [without_dots(&path), target.unwrap_or(path)]
 }
