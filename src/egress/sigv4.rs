@@ -119,7 +119,9 @@ fn sign(
     headers.sort();
     headers.dedup();
 
-    let is_s3 = scope.split('/').nth(2)?.starts_with("s3");
+    // S3 Tables and S3 Vectors have the name, but sign as the other services do.
+    let service = scope.split('/').nth(2)?;
+    let is_s3 = matches!(service, "s3" | "s3express") || service.starts_with("s3-");
     let signed = headers.join(";");
     let lines: String = headers.iter().map(|name| canonical_header(head, name)).collect();
     let (path, query) = (canonical_path(head.uri.path(), is_s3), canonical_query(head.uri.query()));
@@ -185,4 +187,38 @@ fn canonical_query(query: Option<&str>) -> String {
         .collect();
     pairs.sort();
     pairs.iter().map(|pair| pair.join("=")).collect::<Vec<_>>().join("&")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The signatures are those of botocore 1.43. Debian's `aws` is older than S3 Tables.
+    #[test]
+    fn each_service_has_its_path_escaped_as_its_clients_do() {
+        let cases = [
+            ("s3", "8d1d23d075b02deb8cfc6a17c9f6369e5f01b9a0c5909ce5e1c4b443c68b3adb"),
+            ("s3express", "87a8490c9b5c90a865936549410fa35fa78acc8feb766c9b2b6f021602ed8f38"),
+            (
+                "s3-object-lambda",
+                "ca33ceeffc3eac26bdcd58eb96c0a0551935d37b78b8a3359a87ed13eb2d7a02",
+            ),
+            ("s3tables", "6a05062fe57a2b92d1d15dede6e1d7475c7e19a98aa4a489d339f5dc3965b97e"),
+            ("lambda", "3a42f9aeb9894ac0fe11064ee87ef866199098fe822ac9e143d986707615a707"),
+        ];
+        let key_id = Swap { placeholder: String::new(), value: "id".to_owned().into() };
+        let keys = Keys { key_id: &key_id, secret: "secret", session: None };
+        for (service, signature) in cases {
+            let request = hyper::Request::get("/b/arn%3Aaws%2Fc").header("host", "a.test");
+            let request = request.header("x-amz-date", "20260101T000000Z").body(()).unwrap();
+            let (mut head, ()) = request.into_parts();
+            let scope = format!("20260101/us-east-1/{service}/aws4_request");
+            sign(&mut head, Claim { scope, headers: Vec::new() }, "UNSIGNED-PAYLOAD", &keys)
+                .unwrap();
+            assert!(
+                head.headers[AUTHORIZATION].to_str().unwrap().ends_with(signature),
+                "{service}"
+            );
+        }
+    }
 }
