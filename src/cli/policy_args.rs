@@ -1,9 +1,10 @@
 //! The options that make up a policy, shared by every command that runs something.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
 
 use crate::policy::{Origin, Rule};
-use crate::{Policy, Result};
+use crate::{Error, Policy, Result};
 
 #[derive(clap::Args, Debug, Clone, Default)]
 #[command(next_help_heading = "Policy")]
@@ -87,9 +88,7 @@ impl PolicyArgs {
     pub fn to_policy(&self) -> Result<Policy> {
         let mut policy = self.policy.iter().try_fold(Policy::default(), Policy::layer)?;
         for (key, value) in self.values() {
-            let rule =
-                Rule::parse(key, value).map_err(|error| error.at(format_args!("--{key}")))?;
-            policy.push(rule, Origin::Flag);
+            policy.push(flag_rule(key, value)?, Origin::Flag);
         }
         if self.no_project {
             policy.push(Rule::Project(None), Origin::Flag);
@@ -128,4 +127,31 @@ impl PolicyArgs {
         .into_iter()
         .flat_map(|(key, values)| values.iter().map(move |value| (key, value)))
     }
+}
+
+/// The rule that `--KEY VALUE` stands for.
+pub(super) fn flag_rule(key: &str, value: &OsStr) -> Result<Rule> {
+    let rule = Rule::parse(key, value).and_then(|rule| match &rule {
+        // Other options take lists, and one that is read as a single name would hide nothing.
+        Rule::Hide(glob) if has_bare_comma(glob) && !Path::new(glob).exists() => {
+            Err(Error::invalid("it takes one pattern, and this may be a list")
+                .with_help(r"repeat the option for each, or write '\,' for a comma in a name"))
+        }
+        _ => Ok(rule),
+    });
+    rule.map_err(|error| error.at(format_args!("--{key}")))
+}
+
+fn has_bare_comma(glob: &str) -> bool {
+    let (mut characters, mut depth) = (glob.chars(), 0_usize);
+    while let Some(character) = characters.next() {
+        match character {
+            '\\' => _ = characters.next(),
+            '{' | '[' => depth += 1,
+            '}' | ']' => depth = depth.saturating_sub(1),
+            ',' if depth == 0 => return true,
+            _ => {}
+        }
+    }
+    false
 }

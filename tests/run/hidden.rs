@@ -50,6 +50,15 @@ fn default_patterns_hide_secrets_and_spare_source() {
 }
 
 #[test]
+fn a_name_with_a_comma_can_be_hidden() {
+    each(&REAL_MODES, |world, mode| {
+        plant(world, &["a,b", "sub/c,d", "z.txt"]);
+        assert_eq!(readable(world, mode).len(), 3);
+        assert_eq!(readable(world, &format!(r"{mode} --hide a,b --hide c\,d")), ["z.txt"]);
+    });
+}
+
+#[test]
 fn a_users_pattern_spares_nothing() {
     each(&REAL_MODES, |world, mode| {
         plant(

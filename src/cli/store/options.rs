@@ -4,7 +4,8 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use crate::caller::Caller;
-use crate::policy::{Origin, Rule};
+use crate::cli::policy_args::flag_rule;
+use crate::policy::Origin;
 use crate::store::{Store, project_of};
 use crate::{Policy, Result};
 
@@ -35,8 +36,7 @@ impl StoreOptions {
         let mut policy = self.policy.iter().try_fold(Policy::default(), Policy::layer)?;
         for (key, values) in [("project", self.project.as_slice())].iter().chain(flags) {
             for value in *values {
-                let rule = Rule::parse(key, value).map_err(|error| error.at(format!("--{key}")));
-                policy.push(rule?, Origin::Flag);
+                policy.push(flag_rule(key, value)?, Origin::Flag);
             }
         }
         let caller = Caller::current();
