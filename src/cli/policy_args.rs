@@ -131,15 +131,20 @@ impl PolicyArgs {
 
 /// The rule that `--KEY VALUE` stands for.
 pub(super) fn flag_rule(key: &str, value: &OsStr) -> Result<Rule> {
-    let rule = Rule::parse(key, value).and_then(|rule| match &rule {
-        // Other options take lists, and one that is read as a single name would hide nothing.
-        Rule::Hide(glob) if has_bare_comma(glob) && !Path::new(glob).exists() => {
-            Err(Error::invalid("it takes one pattern, and this may be a list")
-                .with_help(r"repeat the option for each, or write '\,' for a comma in a name"))
-        }
-        _ => Ok(rule),
-    });
-    rule.map_err(|error| error.at(format_args!("--{key}")))
+    let rule = Rule::parse(key, value).map_err(|error| error.at(format_args!("--{key}")))?;
+    if let Rule::Hide(glob) = &rule {
+        check_single_pattern(key, glob)?;
+    }
+    Ok(rule)
+}
+
+/// Other options take lists, and a list that is read as one name would keep nothing out.
+pub(super) fn check_single_pattern(key: &str, glob: &str) -> Result<()> {
+    if has_bare_comma(glob) && !Path::new(glob).exists() {
+        return Err(Error::invalid(format!("--{key} takes one pattern, and this may be a list"))
+            .with_help(r"repeat the option for each, or write '\,' for a comma in a name"));
+    }
+    Ok(())
 }
 
 fn has_bare_comma(glob: &str) -> bool {

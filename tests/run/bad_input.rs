@@ -14,7 +14,7 @@ fn bad_options_are_refused_before_the_payload_starts() {
         ("-w /proc/sys", "never writable"),
         ("--memory 12XB", "--memory: `12XB` is not a size"),
         ("--memory 512", "add a unit, as in 512M"),
-        ("--hide a.txt,b.txt", "--hide: it takes one pattern"),
+        ("--hide a.txt,b.txt", "--hide takes one pattern"),
         ("--tmp-size 0", "above zero"),
         ("--timeout 5parsecs", "not a duration"),
         ("--timeout 2M", "minutes or months"),

@@ -139,6 +139,7 @@ fn bad_input_is_named() {
         ("../home/.local/share/fumehood", "own data folder"),
         (". --format yaml", "unknown format `yaml`"),
         (". --include {a", "bad pattern"),
+        (". --exclude *.log,*.key", "--exclude takes one pattern"),
         (". --session s --event e", "--event reads stdin"),
         (". --session=", "a session name needs 1 to 128 bytes"),
         (". -C nowhere", "cannot use nowhere as the project"),

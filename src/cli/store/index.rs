@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use super::options::{Setting, StoreOptions};
 use super::render::{self, count, one_line};
+use crate::cli::policy_args::check_single_pattern;
 use crate::cli::print;
 use crate::credential::Credentials;
 use crate::policy::{Origin, Rule};
@@ -78,6 +79,7 @@ impl Args {
                 Error::invalid("--event reads stdin").with_help("give `-` as the only path")
             );
         }
+        self.exclude.iter().try_for_each(|glob| check_single_pattern("exclude", glob))?;
         let flags = [("hide", &self.hide[..]), ("unhide", &self.unhide), ("cred", &self.cred)];
         let setting = self.store.setting(&flags)?;
         let (redactor, mut store) = (redactor(&setting)?, setting.open()?);
