@@ -6,7 +6,9 @@ use super::survey::Command;
 pub(super) struct CommandPattern {
     /// `*` stands for any text. A command may match any one.
     globs: Vec<String>,
-    /// For a pattern with an operator in it, such as `curl * | sh`: the same globs, squeezed.
+    /// The globs with the first colon read as a blank, as context-mode reads `git:push*`.
+    parted_globs: Vec<String>,
+    /// For a pattern with an operator in it, such as `curl * | sh`: all those globs, squeezed.
     phrase_globs: Vec<String>,
 }
 
@@ -14,16 +16,15 @@ const OPERATORS: [char; 7] = ['|', '&', ';', '<', '>', '(', ')'];
 
 impl CommandPattern {
     pub fn new(pattern: &str) -> Self {
-        let (written, spaced) = (pattern.trim(), single_spaced(pattern));
-        let mut globs = vec![written.to_owned(), spaced.clone()];
-        // `git:*` and `git *` both mean `git`, alone or with arguments.
-        if let Some(start) = spaced.strip_suffix(":*").or(spaced.strip_suffix(" *")) {
-            globs.extend([start.trim_end().to_owned(), format!("{} *", start.trim_end())]);
-        }
-        globs.sort();
-        globs.dedup();
-        let phrases = globs.iter().filter(|glob| glob.contains(OPERATORS));
-        Self { phrase_globs: phrases.map(|glob| squeezed(glob)).collect(), globs }
+        let globs = globs_of(pattern);
+        let parted_globs = match pattern.split_once(':') {
+            Some((start, rest)) if rest.contains('*') && !rest.starts_with("//") => {
+                globs_of(&format!("{start} {rest}"))
+            }
+            _ => Vec::new(),
+        };
+        let phrases = globs.iter().chain(&parted_globs).filter(|glob| glob.contains(OPERATORS));
+        Self { phrase_globs: phrases.map(|glob| squeezed(glob)).collect(), globs, parted_globs }
     }
 
     /// Whether it matches the command as it was written.
@@ -33,7 +34,9 @@ impl CommandPattern {
 
     /// Whether it matches any spelling of the command.
     pub fn matches_loosely(&self, command: &Command) -> bool {
-        self.matches(command) || command.aliases.iter().any(|alias| self.matches_text(alias))
+        let globs = || self.globs.iter().chain(&self.parted_globs);
+        let mut spellings = [&command.text, &command.source].into_iter().chain(&command.aliases);
+        spellings.any(|text| globs().any(|glob| glob_matches(glob, text)))
     }
 
     pub fn matches_phrase(&self, phrase: &str) -> bool {
@@ -70,6 +73,18 @@ impl CommandPattern {
     fn matches_text(&self, text: &str) -> bool {
         self.globs.iter().any(|glob| glob_matches(glob, text))
     }
+}
+
+fn globs_of(pattern: &str) -> Vec<String> {
+    let spaced = single_spaced(pattern);
+    let mut globs = vec![pattern.trim().to_owned(), spaced.clone()];
+    // `git:*` and `git *` both mean `git`, alone or with arguments.
+    if let Some(start) = spaced.strip_suffix(":*").or(spaced.strip_suffix(" *")) {
+        globs.extend([start.trim_end().to_owned(), format!("{} *", start.trim_end())]);
+    }
+    globs.sort();
+    globs.dedup();
+    globs
 }
 
 fn single_spaced(text: &str) -> String {

@@ -51,6 +51,19 @@ fn a_mention_of_a_denied_command_is_not_one() {
 }
 
 #[test]
+fn a_colon_parts_a_command_from_its_arguments_only_to_refuse() {
+    let rules = ["Bash(rm: *)", "Bash(git:push*)", "Bash(npm:* --force)", "Bash(curl:* | sh)"];
+    let commands = ["rm", "rm x", "git push origin", "npm publish --force", "curl x | sh"];
+    assert_all(&world_with(json!({"allow": rules})), FULL, "ask", &commands);
+    let world = world_with(json!({"deny": rules}));
+    assert_all(&world, DENY_ONLY, "deny", &commands);
+    assert_all(&world, DENY_ONLY, "allow", &["rmdir x", "git pull", "npm publish", "curl x"]);
+
+    let world = world_with(json!({"deny": ["Bash(make db:reset)", "Bash(curl https://a/*)"]}));
+    assert_all(&world, DENY_ONLY, "allow", &["make db reset", "curl https //a/b"]);
+}
+
+#[test]
 fn a_command_that_hides_its_name_is_asked_about() {
     let world = world_with(json!({"deny": ["Bash(rm *)"]}));
     #[rustfmt::skip]
