@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::units::{format_size, parse_age, parse_count, parse_duration, parse_memory, parse_size};
+use super::units::{format_expiry, format_size};
+use super::units::{parse_count, parse_duration, parse_expiry, parse_memory, parse_size};
 use super::{Guarantee, Mode, Network};
 use crate::{Error, Result};
 
@@ -122,7 +123,7 @@ impl Rule {
             "permissions.allow" => Self::Allow(string()?),
             "permissions.ask" => Self::Ask(string()?),
             "permissions.deny" => Self::Deny(string()?),
-            "retention" => Self::Retention(unless_none(text()?, parse_age)?),
+            "retention" => Self::Retention(unless_none(text()?, parse_expiry)?),
             "store-quota" => Self::StoreQuota(unless_none(text()?, parse_size)?),
             _ => return Err(Error::invalid("the value must be true or false")),
         })
@@ -164,7 +165,7 @@ impl Rule {
             Self::Allow(rule) => ("permissions.allow", rule.clone()),
             Self::Ask(rule) => ("permissions.ask", rule.clone()),
             Self::Deny(rule) => ("permissions.deny", rule.clone()),
-            Self::Retention(age) => ("retention", time(*age)),
+            Self::Retention(age) => ("retention", limit(*age, format_expiry)),
             Self::StoreQuota(bytes) => ("store-quota", limit(*bytes, format_size)),
         }
     }

@@ -25,9 +25,8 @@ pub(crate) fn parse_size(text: &str) -> Result<u64> {
 /// `90s`, `2m`, `1h 30m`, `500ms`, `14d` or a number of seconds.
 pub(crate) fn parse_duration(text: &str) -> Result<Duration> {
     let spelled = text.trim();
-    if spelled.ends_with('M') {
-        return Err(Error::invalid(format!("`{text}` could mean minutes or months"))
-            .with_help("write `m` for minutes, or `months`"));
+    if units(spelled).any(|unit| unit == "M") {
+        return Err(minutes_or_months(text));
     }
     let duration = match spelled.parse::<f64>() {
         Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
@@ -46,6 +45,33 @@ pub(crate) fn parse_age(text: &str) -> Result<Duration> {
             .with_help("write it like 12h or 14d"));
     }
     parse_duration(text)
+}
+
+/// The age past which data is deleted. Whoever meant `6m` as months would lose nearly everything.
+pub(crate) fn parse_expiry(text: &str) -> Result<Duration> {
+    if units(text).any(|unit| unit == "m") {
+        return Err(minutes_or_months(text));
+    }
+    parse_age(text)
+}
+
+/// A spelling that [`parse_expiry`] reads back.
+pub(crate) fn format_expiry(age: Duration) -> String {
+    let spelled = humantime::format_duration(age).to_string();
+    let parts = spelled.split(' ').map(|part| match part.strip_suffix('m') {
+        Some(minutes) => format!("{minutes}min"),
+        None => part.to_owned(),
+    });
+    parts.collect::<Vec<_>>().join(" ")
+}
+
+fn units(duration: &str) -> impl Iterator<Item = &str> {
+    duration.split(|c: char| !c.is_alphabetic())
+}
+
+fn minutes_or_months(text: &str) -> Error {
+    Error::invalid(format!("`{text}` could mean minutes or months"))
+        .with_help("write `min` for minutes, or `months`")
 }
 
 /// No program starts in so few bytes, so a small bare number has lost its unit.
@@ -95,6 +121,21 @@ mod tests {
         }
         for text in ["", "0", "0s", "-1", "soon", "2M", "1,5s", "NaN", "inf", "1e30", "999999y"] {
             assert!(parse_duration(text).is_err(), "{text}");
+        }
+        assert!(parse_duration("2M 3d").is_err());
+    }
+
+    #[test]
+    fn an_expiry_never_guesses_between_minutes_and_months() {
+        for text in ["6m", "6M", "6 m", "1y 6m", "6m2d"] {
+            let error = parse_expiry(text).unwrap_err().to_string();
+            assert!(error.contains("minutes or months"), "{text}: {error}");
+        }
+        assert_eq!(parse_expiry("6min").unwrap(), Duration::from_secs(360));
+        assert!(parse_expiry("6months").unwrap() > Duration::from_secs(180 * 24 * 3600));
+        for text in ["6min", "1ms", "90min", "45d", "400d", "6months"] {
+            let age = parse_expiry(text).unwrap();
+            assert_eq!(parse_expiry(&format_expiry(age)).unwrap(), age, "{text}");
         }
     }
 }

@@ -19,6 +19,7 @@ use super::schema::{self, Meta};
 use super::tally::Contents;
 use super::{Store, vocabulary};
 use crate::caller::Caller;
+use crate::policy::units::format_expiry;
 use crate::{Error, ErrorKind, Result, text};
 
 pub(super) const BEYOND_A_PURGE: &str = "Backups, snapshots and copies of these files lie outside a purge, as do blocks that the disk has freed.";
@@ -63,11 +64,7 @@ impl std::fmt::Display for Scope {
             Self::Session(name) => write!(f, "session {}", text::shell_word(name)),
             Self::Source(name) => write!(f, "source {}", text::shell_word(name)),
             Self::OlderThan(age) => {
-                write!(
-                    f,
-                    "older-than {}",
-                    text::shell_word(&humantime::format_duration(*age).to_string())
-                )
+                write!(f, "older-than {}", text::shell_word(&format_expiry(*age)))
             }
             Self::Project => f.write_str("project"),
         }

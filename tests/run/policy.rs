@@ -68,6 +68,7 @@ fn errors_point_at_the_line_and_suggest_the_key() {
         (b"hide = [\n \"a\",\n \"[\",\n]", "p.toml:3: bad pattern"),
         (b"read = [\"missing\"]", "p.toml:1: cannot grant"),
         (b"\nmemory = \"lots\"", "p.toml:2: `memory`: `lots` is not a size"),
+        (b"retention = '6m'", "p.toml:1: `retention`: `6m` could mean minutes or months"),
         (b"retention = 14", "p.toml:1: `retention`: the age `14` has no unit"),
         (b"overlay = \"yes\"", "true or false"),
         (b"read = 5", "expected a list of strings"),

@@ -276,6 +276,7 @@ fn nothing_goes_without_a_scope_a_known_name_and_a_confirmation() {
         ("session % --confirm", "unknown session"),
         ("project review --confirm", "unexpected argument"),
         ("older-than 14 --confirm", "has no unit"),
+        ("older-than 6m --confirm", "minutes or months"),
         ("older-than 0d --confirm", "not a duration above zero"),
     ] {
         world.ask(&format!("purge {arguments}")).fails(2, message);

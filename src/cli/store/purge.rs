@@ -3,7 +3,7 @@
 use super::options::{Setting, StoreOptions};
 use super::render::{self, indented, one_line};
 use crate::cli::print;
-use crate::policy::units::parse_age;
+use crate::policy::units::parse_expiry;
 use crate::store::{PurgeReport, Scope, Store};
 use crate::{Error, ErrorKind, Result};
 
@@ -95,7 +95,7 @@ impl Args {
             NamedScope::Run { id } => Scope::Run(id.clone()),
             NamedScope::Session { name } => Scope::Session(name.clone()),
             NamedScope::Source { name } => Scope::Source(name.clone()),
-            NamedScope::OlderThan { age } => Scope::OlderThan(parse_age(age)?),
+            NamedScope::OlderThan { age } => Scope::OlderThan(parse_expiry(age)?),
             NamedScope::Project => Scope::Project,
         })
     }
