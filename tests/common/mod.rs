@@ -56,6 +56,20 @@ fn base() -> &'static str {
     if is_root() && Path::new("/srv").is_dir() { "/srv" } else { "/var/tmp" }
 }
 
+/// A suite that runs under nohup or in the background would pass its ignored signals on.
+#[allow(unsafe_code, reason = "a child's signals can only be set between fork and exec")]
+fn with_default_signals(command: &mut Command) {
+    // SAFETY: `signal` is async-signal-safe, and the closure calls nothing else.
+    unsafe {
+        command.pre_exec(|| {
+            for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT] {
+                libc::signal(signal, libc::SIG_DFL);
+            }
+            Ok(())
+        })
+    };
+}
+
 /// A scratch HOME, project and TMPDIR, owned by one user and removed afterwards.
 pub struct World {
     dir: tempfile::TempDir,
@@ -163,6 +177,7 @@ impl World {
         if let Some(uid) = self.uid {
             command.uid(uid).gid(uid);
         }
+        with_default_signals(&mut command);
         command
     }
 

@@ -125,6 +125,21 @@ fn a_signal_that_is_not_handled_ends_the_run_with_its_number() {
 }
 
 #[test]
+fn under_nohup_a_hangup_does_not_end_the_run() {
+    each(&ALL_MODES, |world, mode| {
+        let mut command = world.command("nohup");
+        command.arg(&world.binary).arg("run").args(mode.split_whitespace());
+        command.args(["sh", "-c", "echo ready; exec sleep 300"]);
+        let mut run = Live::start(command);
+        assert_eq!(run.line(), "ready");
+        // Had the hangup counted, it or the kill after a second signal would give the code.
+        run.signal(Signal::HUP);
+        run.signal(Signal::TERM);
+        assert_eq!(run.finish().code, 128 + Signal::TERM.as_raw());
+    });
+}
+
+#[test]
 fn the_payload_starts_with_default_signal_handling() {
     each(&ALL_MODES, |world, mode| {
         let fumehood = format!("trap '' PIPE INT CHLD; {} run {mode}", world.binary.display());
